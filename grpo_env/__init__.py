@@ -1,0 +1,78 @@
+"""Train language models with GRPO on verifiable rewards.
+
+The names in `__all__` are the stable Python interface. Each is imported on first use, so `import grpo_env` is
+instant and only the trainer loads torch.
+"""
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from grpo_env.environments.base import Environment, Episode, TaskSet
+    from grpo_env.environments.build import make
+    from grpo_env.environments.template import Template
+    from grpo_env.errors import InputError, RunError
+    from grpo_env.hooks import behaviour, environment, hookimpl, probe, verifier
+    from grpo_env.interop import from_trl, to_trl, to_verl
+    from grpo_env.rubric import Criterion, Reward, Rubric
+    from grpo_env.task import Task
+    from grpo_env.training.config import GRPOConfig
+    from grpo_env.training.trainer import GRPOTrainer
+    from grpo_env.verdict import Verdict
+
+__all__ = [
+    "Criterion",
+    "Environment",
+    "Episode",
+    "GRPOConfig",
+    "GRPOTrainer",
+    "InputError",
+    "Reward",
+    "Rubric",
+    "RunError",
+    "Task",
+    "TaskSet",
+    "Template",
+    "Verdict",
+    "behaviour",
+    "environment",
+    "from_trl",
+    "hookimpl",
+    "make",
+    "probe",
+    "to_trl",
+    "to_verl",
+    "verifier",
+]
+
+_HOMES = {
+    "environments.base": ("Environment", "Episode", "TaskSet"),
+    "environments.build": ("make",),
+    "environments.template": ("Template",),
+    "errors": ("InputError", "RunError"),
+    "hooks": ("behaviour", "environment", "hookimpl", "probe", "verifier"),
+    "interop": ("from_trl", "to_trl", "to_verl"),
+    "rubric": ("Criterion", "Reward", "Rubric"),
+    "task": ("Task",),
+    "training.config": ("GRPOConfig",),
+    "training.trainer": ("GRPOTrainer",),
+    "verdict": ("Verdict",),
+}
+
+if not (Path(__file__).parent / "plugins").is_dir():  # a checkout made without symbolic links
+    __path__.append(str(Path(__file__).parent.parent))
+
+
+def __getattr__(name: str) -> object:
+    for home, names in _HOMES.items():
+        if name in names:
+            value = globals()[name] = getattr(import_module(f"grpo_env.{home}"), name)
+            return value
+    raise AttributeError(f"module 'grpo_env' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

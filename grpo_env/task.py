@@ -1,0 +1,53 @@
+"""A task: one frozen problem."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+Message = Mapping[str, Any]
+Prompt = str | Sequence[Message]
+
+
+@dataclass(frozen=True)
+class Task:
+    """One problem. `task["level"]` and `task.get("level")` read the other columns of its row."""
+
+    id: str = ""
+    prompt: Prompt = ""
+    answer: Any = None
+    columns: Mapping[str, Any] = field(default_factory=dict)
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def __getitem__(self, column: str) -> Any:
+        if column in ("id", "prompt", "answer"):
+            return getattr(self, column)
+        if column not in self.columns:
+            raise KeyError(f"task {self.id} has no column {column!r}; it has {', '.join(self.columns) or 'no others'}")
+        return self.columns[column]
+
+    def __contains__(self, column: str) -> bool:
+        return self.get(column) is not None
+
+    def get(self, column: str, default: Any = None) -> Any:
+        """The column's value, or `default` where it is missing or null."""
+        value = getattr(self, column) if column in ("id", "prompt", "answer") else self.columns.get(column)
+        return default if value is None else value
+
+    @property
+    def text(self) -> str:
+        """The prompt as text, whether it is text or chat messages."""
+        return prompt_text(self.prompt)
+
+    @property
+    def answer_text(self) -> str:
+        """The answer as text, spelled as in its file. Empty when there is none."""
+        if isinstance(self.answer, list | dict):
+            return json.dumps(self.answer, ensure_ascii=False, default=str)
+        return "" if self.answer is None else str(self.answer)
+
+
+def prompt_text(prompt: Prompt) -> str:
+    return prompt if isinstance(prompt, str) else "\n\n".join(str(message["content"]) for message in prompt)

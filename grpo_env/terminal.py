@@ -1,0 +1,44 @@
+"""Messages and progress bars. They go to stderr, so that stdout carries only data."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
+
+SECONDS_BETWEEN_LOG_LINES = 10
+
+
+def one_line(text: str, limit: int = 300) -> str:
+    """Shorten text to one line with no control characters, so that a model cannot drive the terminal."""
+    line = " ".join(text[: limit * 4].split())
+    if not line.isprintable():
+        line = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in line)
+    return line if len(line) <= limit and len(text) <= limit * 4 else line[: limit - 1] + "…"
+
+
+def notice(message: str) -> None:
+    print(one_line(message, 1500), file=sys.stderr, flush=True)
+
+
+def warn(message: str) -> None:
+    notice(f"warning: {message}")
+
+
+def track(items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:
+    """Yield `items` under a progress bar, which becomes an occasional plain line in a log."""
+    if sys.stderr.isatty():
+        from rich import progress
+        from rich.console import Console
+
+        columns = (label, progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
+        with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+            yield from bar.track(items, total=total)
+        return
+    spoke = time.monotonic()
+    for count, item in enumerate(items, 1):
+        yield item
+        if time.monotonic() - spoke > SECONDS_BETWEEN_LOG_LINES:
+            spoke = time.monotonic()
+            notice(f"{label}: {count:,}" + (f" of about {total:,}" if total else ""))

@@ -1,0 +1,1 @@
+"""Worker processes that run a verifier where the host can kill it."""
