@@ -1,0 +1,1 @@
+"""Reads rows from files and the Hub exactly as they were written, and makes tasks of them."""

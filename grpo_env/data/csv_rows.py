@@ -1,0 +1,82 @@
+"""Streams rows from delimited text. Every cell stays text: `007`, `1.10` and `NA` mean what they say."""
+
+import csv
+import itertools
+from collections.abc import Callable, Iterator
+from typing import IO
+
+from grpo_env.data.row import MAX_ROW_SIZE, Row, too_large
+from grpo_env.errors import InputError
+
+_DELIMITERS = ",\t;|"
+_LINES_BEFORE_HEADER = 20
+
+
+def read_csv(file: IO[str], label: str, is_column: Callable[[str], bool]) -> Iterator[Row]:
+    """`is_column` recognises column names, which is how the header is told from a title above it."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_SIZE))
+    lines = _lines(file, label)
+    head = list(itertools.islice(lines, _LINES_BEFORE_HEADER))
+    if not any(line.strip() for line in head):
+        return
+    skipped, delimiter = _find_header(head, is_column)
+    reader = csv.reader(itertools.chain(head[skipped:], lines), delimiter=delimiter, strict=True)
+    header: list[str] = []
+    while True:
+        where = f"{label}, line {skipped + reader.line_num + 1}"
+        try:
+            cells = next(reader, None)
+        except csv.Error as error:
+            if "field limit" in str(error):
+                raise too_large(where) from None
+            raise InputError(f'{where}: a quote is misplaced or never closed. Write " as "" inside quotes.') from None
+        if cells is None:
+            return
+        if not header:
+            header = _header(cells, where)
+        elif [cell.strip() for cell in cells] == header:
+            raise InputError(f"{where}: the header appears again. Remove that line.")
+        elif any(cell.strip() for cell in cells):
+            yield _row(header, cells, where, delimiter)
+
+
+def _lines(file: IO[str], label: str) -> Iterator[str]:
+    for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_SIZE + 1), ""), 1):
+        if len(line) > MAX_ROW_SIZE:
+            raise too_large(f"{label}, line {number}")
+        yield line
+
+
+def _find_header(head: list[str], is_column: Callable[[str], bool]) -> tuple[int, str]:
+    """The line and delimiter that show the most known names, or else the most cells. The earliest wins a tie."""
+    candidates = {
+        (number, delimiter): [
+            cell.strip() for cell in next(csv.reader([line], delimiter=delimiter), []) if cell.strip()
+        ]
+        for number, line in enumerate(head)
+        if len(line) < 1 << 16
+        for delimiter in _DELIMITERS
+    }
+    best = max(candidates, key=lambda key: sum(map(is_column, candidates[key])), default=(0, ","))
+    if any(map(is_column, candidates.get(best, []))):
+        same_line = [key for key in candidates if key[0] == best[0]]
+        return max(same_line, key=lambda key: (sum(map(is_column, candidates[key])), len(candidates[key])))
+    return next((key for key, cells in candidates.items() if len(cells) > 1), best)
+
+
+def _header(cells: list[str], where: str) -> list[str]:
+    names = [cell.strip() for cell in cells]
+    if twice := [name for name in names if name and names.count(name) > 1]:
+        raise InputError(f"{where}: two columns are named {twice[0]!r}. Rename one.")
+    return names
+
+
+def _row(header: list[str], cells: list[str], where: str, delimiter: str) -> Row:
+    named = max(number for number, name in enumerate(header, 1) if name)
+    if len(cells) < named or any(cell.strip() for cell in cells[len(header) :]):
+        raise InputError(
+            f"{where}: the row has {len(cells)} cells and the header {len(header)}. "
+            f"Give every column a cell, and put quotes around a cell that holds {delimiter!r} or a line break."
+        )
+    pairs = enumerate(zip(header, cells, strict=False), 1)
+    return Row({name or f"column_{number}": cell for number, (name, cell) in pairs if name or cell}, where)
