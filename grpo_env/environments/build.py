@@ -1,0 +1,167 @@
+"""Builds an environment from settings."""
+
+import copy
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+
+from grpo_env.calls import check_options, option_names
+from grpo_env.data.columns import ColumnNames
+from grpo_env.data.tasks import TaskSource, hold_out, load_tasks
+from grpo_env.environments.base import Environment, TaskSet
+from grpo_env.environments.foreign import Foreign
+from grpo_env.environments.mixture import Mixture
+from grpo_env.environments.settings import EnvironmentSettings, RubricSettings
+from grpo_env.environments.template import Template
+from grpo_env.errors import InputError, describe, unknown
+from grpo_env.hooks import Definition
+from grpo_env.host import PluginHost
+from grpo_env.rubric import Criterion, CriterionLike, Rubric, name_and_weight
+from grpo_env.task import Task
+
+
+def make(
+    source: TaskSource | gymnasium.Env[Any, Any] | None = None, /, reward_fn: Definition | None = None, **settings: Any
+) -> Environment:
+    """Make an environment from a registered name, a data file, a list of prompts or rows, or a `gymnasium.Env`.
+
+    `settings` are those of a recipe: `make("arithmetic", level=2)`, `make("data.csv", verifier="math")`,
+    `make(prompts, reward_fn=f)`, `make(environment=["arithmetic:3", "countdown"])`.
+    """
+    if isinstance(source, Path) or (isinstance(source, str) and ("/" in source or Path(source).suffix[1:].isalpha())):
+        settings["data"], source = source, None
+    elif isinstance(source, str):
+        settings["environment"], source = source, None
+    chosen = EnvironmentSettings(**settings)
+    if reward_fn is not None:
+        chosen = chosen.replace(verifier=[reward_fn, *chosen.verifier])
+    return build(chosen, source if source is None or isinstance(source, gymnasium.Env) else TaskSet(source, ()))
+
+
+def build(settings: EnvironmentSettings, base: TaskSet | gymnasium.Env[Any, Any] | None = None) -> Environment:
+    host = PluginHost(settings.plugin)
+    members = [_member(settings, entry) for entry in settings.environment or [{}]]
+    if len(members) > 1 and settings.data:
+        raise InputError("`data` cannot replace the tasks of a mixture. Set it inside one [[environment]] table.")
+    built = [_build_one(member, host, base) for member in members]
+    env = built[0] if len(built) == 1 else Mixture(built, [member.weight for member in members])
+    owners = {name for member in members for name in (member.name or "", *member.settings.wrapper)}
+    owners |= {name for one in built for name in one.rubric.verifiers}
+    _check_owners(settings, owners - {""})
+    env.settings, env.host = None if base is not None else settings, host
+    return env
+
+
+def build_rubric(settings: RubricSettings, host: PluginHost) -> Rubric:
+    rubric = _rubric(settings, settings.verifier, host)
+    _check_owners(settings, set(rubric.verifiers))
+    return rubric
+
+
+@dataclasses.dataclass(frozen=True)
+class _Member:
+    name: str | None
+    weight: float
+    label: str
+    settings: EnvironmentSettings
+
+
+def _member(settings: EnvironmentSettings, entry: str | Mapping[str, Any]) -> _Member:
+    """Read NAME[:WEIGHT], or a table whose own settings override the recipe's."""
+    table = dict(entry if isinstance(entry, Mapping) else zip(("name", "weight"), name_and_weight(entry), strict=True))
+    name, weight, label = table.pop("name", None), table.pop("weight", 1.0), table.pop("label", None)
+    if not isinstance(weight, int | float):
+        raise InputError(f"the weight of the environment {name!r} must be a number, not {weight!r}.")
+    own = settings.replace(**table)
+    own = own.replace(option=settings.option | own.option)
+    return _Member(name, weight, label or name or (Path(own.data).name if own.data else "custom"), own)
+
+
+def _build_one(member: _Member, host: PluginHost, base: TaskSet | gymnasium.Env[Any, Any] | None) -> Environment:
+    settings = member.settings
+    factory = functools.partial(copy.deepcopy, base)
+    if member.name:
+        factory, settings = _factory(member.name, settings, host)
+        base = factory()
+    if base is None and not settings.data:
+        raise InputError("there are no tasks. Name a recipe or an --environment, or give --data and --verifier.")
+    if base is None or isinstance(base, TaskSet):
+        base = base or TaskSet((), ())
+        rubric = _rubric(settings, settings.verifier or base.verifiers, host)
+        tasks, held_out = _tasks(settings, base.tasks, base.held_out)
+        env = Environment(tasks, rubric, held_out=held_out, template=base.template, name=member.label)
+    elif isinstance(base, Environment):
+        env = base
+        env.name = member.label if member.name else env.name
+        env.tasks, env.held_out = _tasks(settings, env.tasks, env.held_out)
+        env.rubric = _rubric(settings, settings.verifier or env.rubric.criteria, host)
+    elif not isinstance(base, gymnasium.Env):
+        raise InputError(
+            f"environment {member.name!r} gave a {type(base).__name__}. Return a TaskSet or a gymnasium.Env."
+        )
+    elif settings.data or settings.verifier:
+        raise InputError("a plain gymnasium.Env makes its own tasks and rewards. Leave out `data` and `verifier`.")
+    else:
+        env = Foreign(factory, member.name and member.label)
+    if settings.template is not None:
+        env.template = Template.of(settings.template)
+    for name in settings.wrapper:
+        wrap = functools.partial(host.find("wrapper", name), env)
+        shared = {"sandbox": settings.sandbox} if settings.sandbox and "sandbox" in option_names(wrap) else {}
+        env = wrap(**check_options(name, wrap, settings.options_of(name) | shared))
+    return env
+
+
+def _factory(name: str, settings: EnvironmentSettings, host: PluginHost) -> tuple[Any, EnvironmentSettings]:
+    """The environment's factory with its options, and the settings that are left for us to apply."""
+    definition, options = host.find("environment", name), settings.options_of(name)
+    if name in host.names("verifier"):  # one name for both: each takes the options that it knows
+        options = {key: value for key, value in options.items() if key in option_names(definition)}
+        taken = {f"{name}.{key}" for key in options}
+        settings = settings.replace(option={key: value for key, value in settings.option.items() if key not in taken})
+    if settings.level and "levels" in option_names(definition):
+        options["levels"], settings = settings.level, settings.replace(level=[])
+    options = check_options(name, definition, options)
+
+    def factory() -> Any:
+        try:
+            return definition(**options)
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"the environment {name!r} could not be made: {describe(error)}") from error
+
+    return factory, settings
+
+
+def _tasks(
+    settings: EnvironmentSettings, tasks: TaskSource, held_out: TaskSource | None
+) -> tuple[list[Task], list[Task]]:
+    names = ColumnNames(settings.prompt_column, settings.answer_column)
+    held_out = settings.eval_data or (None if settings.data else held_out)
+    loaded = _at_levels(load_tasks(settings.data or tasks, names), settings.level)
+    return hold_out(loaded) if held_out is None else (loaded, _at_levels(load_tasks(held_out, names), settings.level))
+
+
+def _at_levels(tasks: list[Task], levels: Sequence[int]) -> list[Task]:
+    wanted = set(map(str, levels))
+    kept = [task for task in tasks if not wanted or str(task.get("level")).removeprefix("Level ") in wanted]
+    if tasks and not kept:
+        raise unknown("level", str(levels[0]), {str(task["level"]) for task in tasks if "level" in task})
+    return kept
+
+
+def _rubric(settings: RubricSettings, given: Sequence[CriterionLike], host: PluginHost) -> Rubric:
+    criteria = [Criterion.of(item) for item in given]
+    criteria = [dataclasses.replace(c, options={**c.options, **settings.options_of(c.name)}) for c in criteria]
+    return Rubric(criteria, host=host, workers=settings.workers, shared={"sandbox": settings.sandbox})
+
+
+def _check_owners(settings: RubricSettings, owners: set[str]) -> None:
+    for key in settings.option:
+        if (owner := key.partition(".")[0]) not in owners:
+            raise unknown(f"verifier or environment in the option {key!r}:", owner, owners)

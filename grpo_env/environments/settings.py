@@ -1,0 +1,94 @@
+"""The settings that describe an environment, in a recipe, as flags or as arguments of `make`."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from grpo_env.environments.template import Template
+from grpo_env.errors import unknown
+from grpo_env.rubric import Criterion
+from grpo_env.validation import Settings, convert
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Several = BeforeValidator(_listed)
+Source = Annotated[str | None, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)]
+
+
+class RubricSettings(Settings):
+    verifier: Annotated[list[Any], Several] = Field(default_factory=list)
+    """A verifier, as NAME or NAME:WEIGHT. Repeat it to build a rubric; the first is the correctness check."""
+    option: dict[str, Any] = Field(default_factory=dict)
+    """An option of a verifier or environment, as NAME.OPTION=VALUE."""
+    plugin: Annotated[list[Any], Several] = Field(default_factory=list)
+    """A Python file that registers verifiers, environments, behaviours or probes."""
+    sandbox: str | None = None
+    """Where code runs: docker, bubblewrap or unsafe-local. By default, the first of the two safe ones that works."""
+    workers: int | None = Field(None, ge=1)
+    """Processes for each verifier. By default, one a core, up to 16."""
+    prompt_column: str | None = None
+    """The column that holds the prompt, if it has no usual name."""
+    answer_column: str | None = None
+    """The column that holds the gold answer, if it has no usual name."""
+
+    @field_validator("verifier")
+    @classmethod
+    def _criteria(cls, given: list[Any]) -> list[Any]:
+        tables = ({("verifier" if key == "name" else key): value for key, value in item.items()}
+                  if isinstance(item, Mapping) else item for item in given)  # fmt: skip
+        return [_from_table(Criterion, item) if isinstance(item, Mapping) else Criterion.of(item) for item in tables]
+
+    @field_validator("option", mode="before")
+    @classmethod
+    def _flat_options(cls, given: Any) -> Any:
+        """Accept `["math.form=boxed"]` from flags and `{"math": {"form": "boxed"}}` from TOML."""
+        if isinstance(given, list):
+            if bad := [item for item in given if "=" not in str(item)]:
+                raise ValueError(f"the option {bad[0]!r} has no value. Write NAME.OPTION=VALUE.")
+            given = dict(item.split("=", 1) for item in given)
+        flat: dict[str, Any] = {}
+        for key, value in given.items() if isinstance(given, Mapping) else [(str(given), None)]:
+            if "." not in key and not isinstance(value, Mapping):
+                raise ValueError(f"the option {key!r} does not say whose it is. Write NAME.{key}=VALUE.")
+            flat |= {key: value} if "." in key else {f"{key}.{name}": inner for name, inner in value.items()}
+        return flat
+
+    def options_of(self, owner: str) -> dict[str, Any]:
+        return {key.partition(".")[2]: value for key, value in self.option.items() if key.startswith(f"{owner}.")}
+
+
+class EnvironmentSettings(RubricSettings):
+    environment: Annotated[list[Any], Several] = Field(default_factory=list)
+    """A registered environment, as NAME or NAME:WEIGHT. Repeat it to mix several."""
+    data: Source = None
+    """Training tasks: a JSONL, JSON, CSV, TSV or Parquet file, or a Hub data set as ID[:CONFIG][@SPLIT]."""
+    eval_data: Source = None
+    """Held-out tasks, in the same forms. By default, a tenth of the data (at most 500 problems) is set aside."""
+    template: Any = None
+    """How the prompt is put: plain, boxed, think, r1-zero, or text with {prompt} in it."""
+    level: Annotated[list[int], Several] = Field(default_factory=list)
+    """A difficulty level to train on. Repeat it for several."""
+    wrapper: Annotated[list[str], Several] = Field(default_factory=list)
+    """Adds turns to the environment: retry (another try after feedback) or python_tool (runs the model's code)."""
+
+    @field_validator("template")
+    @classmethod
+    def _template(cls, given: Any) -> Any:
+        if isinstance(given, Mapping):
+            return _from_table(Template, given)
+        if given is not None:
+            Template.of(convert("template", given, Template | str))
+        return given
+
+
+def _from_table(kind: type, table: Mapping[str, Any]) -> Any:
+    known = [field.name for field in fields(kind)]
+    for key in table.keys() - set(known):
+        raise unknown(f"key of a {kind.__name__.lower()}", key, known)
+    return convert(kind.__name__.lower(), dict(table), kind)
