@@ -1,0 +1,117 @@
+"""Accuracy and speed of the `math` verifier beside Math-Verify, each in a process of its own."""
+
+import argparse
+import json
+import subprocess
+import sys
+import time
+import zlib
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+Row = dict[str, Any]
+NUMERIC_SOURCES = ("gsm8k-gpt3", "mr-gsm8k", "mathvista")
+
+
+def load(path: Path) -> list[Row]:
+    return [json.loads(line) for line in path.read_text("utf-8").splitlines()]
+
+
+def is_set_aside(row: Row) -> bool:
+    """A third of verdicts.jsonl, which was not read while the rules were written."""
+    return zlib.crc32(row["id"].encode()) % 3 == 0
+
+
+def suites(data: Path) -> dict[str, list[Row]]:
+    found = {name: load(data / "math" / f"{name}.jsonl") for name in ("verdicts", "tricky", "peer_suite")}
+    solved = {
+        "math500": [(row["answer"], row["solution"]) for row in load(data / "math" / "math500.jsonl")],
+        "gsm8k": [(row["answer"].split("#### ")[1], row["answer"]) for row in load(data / "math" / "gsm8k_test.jsonl")],
+    }
+    for name, pairs in solved.items():
+        found[f"{name} own"] = [{"answer": gold, "completion": text, "correct": True} for gold, text in pairs]
+        others = [(gold, *pairs[(at + 7) % len(pairs)]) for at, (gold, _) in enumerate(pairs)]
+        found[f"{name} other"] = [
+            {"answer": g, "completion": text, "correct": False} for g, other, text in others if g != other
+        ]
+    found["long traces"] = load(data / "traces" / "traces.jsonl")
+    return found
+
+
+def ours() -> Callable[[str, str], bool | None]:
+    from grpo_env import Task
+    from grpo_env.plugins.math.verifier import Math
+
+    def judge(gold: str, completion: str) -> bool | None:
+        verdict = Math()(completion, Task(answer=gold))
+        return None if verdict.status == "error" else verdict.passed
+
+    return judge
+
+
+def math_verify() -> Callable[[str, str], bool | None]:
+    from math_verify import parse, verify
+
+    return lambda gold, completion: verify(
+        parse(gold if "$" in gold or "boxed" in gold else f"${gold}$"), parse(completion)
+    )
+
+
+def measure(side: str, data: Path) -> None:
+    judge = {"ours": ours, "math-verify": math_verify}[side]()
+    judge("\\frac{1}{2}", "\\boxed{0.5}")
+    results = defaultdict(list)
+    for name, rows in suites(data).items():
+        for row in rows:
+            started = time.perf_counter()
+            results[name].append((judge(str(row["answer"]), row["completion"]), time.perf_counter() - started))
+    print(json.dumps(results))
+
+
+def line(label: str, rows: list[Row], *sides: list[tuple[bool | None, float]]) -> None:
+    cells, rates = [], []
+    for results in sides:
+        said = [verdict for verdict, _ in results]
+        right = sum(verdict == row.get("correct") for verdict, row in zip(said, rows, strict=True))
+        paid = sum(bool(verdict) and row.get("correct") is False for verdict, row in zip(said, rows, strict=True))
+        rates.append(len(rows) / sum(seconds for _, seconds in results))
+        accuracy = f"{right / len(rows):7.1%}{paid:6}" if "correct" in rows[0] else " " * 13
+        cells.append(f"{accuracy}{rates[-1]:9,.0f}")
+    print(f"{label:22}{len(rows):6}  " + "  |".join(cells) + (f"{rates[0] / rates[1]:8.1f}×" if len(rates) > 1 else ""))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that holds math/ and traces/")
+    parser.add_argument("--alone", action="store_true", help="leave Math-Verify out")
+    parser.add_argument("--misses", action="store_true", help="list our misses, but for the rows set aside")
+    parser.add_argument("--side", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.side:
+        return measure(args.side, args.data)
+    names = ["ours"] if args.alone else ["ours", "math-verify"]
+    commands = [[sys.executable, __file__, str(args.data), "--side", name] for name in names]
+    sides = [json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout) for command in commands]
+    print(f"{'':24}rows  " + "  |".join(["  right  paid   a second"] * len(names)) + f"   ({' | '.join(names)})")
+    for name, rows in suites(args.data).items():
+        parts: dict[str, Callable[[Row], bool]] = {name: lambda row: True}
+        if name == "verdicts":
+            parts |= {f"  {s}": lambda row, s=s: row["source"] == s for s in sorted({row["source"] for row in rows})}
+            parts |= {"  plain numeric": lambda row: row["source"] in NUMERIC_SOURCES, "  set aside": is_set_aside}
+        for label, keep in parts.items():
+            places = [at for at, row in enumerate(rows) if keep(row)]
+            line(label, [rows[at] for at in places], *([side[name][at] for at in places] for side in sides))
+        for row, (verdict, _) in zip(rows, sides[0][name], strict=True):
+            if (
+                args.misses
+                and verdict != row.get("correct", verdict)
+                and not (name == "verdicts" and is_set_aside(row))
+            ):
+                print(f"    said {verdict}: {row['answer'][-100:]!r} against {row['completion'][-200:]!r}")
+    return None
+
+
+if __name__ == "__main__":
+    main()

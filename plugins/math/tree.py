@@ -1,0 +1,112 @@
+"""What an answer is read into. Building a tree computes nothing, so no text can make that slow."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+
+
+@dataclass(frozen=True)
+class Number:
+    value: Fraction
+    last_place: Fraction | None = None  # of a decimal, which may be rounded: 1/100 for 3.14
+
+
+@dataclass(frozen=True)
+class Symbol:
+    name: str
+
+
+@dataclass(frozen=True)
+class Apply:
+    """An operation such as `add` or `sin`. For a function that the answer names, `call` has that name first."""
+
+    operation: str
+    items: tuple["Node", ...]
+
+
+@dataclass(frozen=True)
+class Quantity:
+    value: "Node"
+    unit: str
+
+
+@dataclass(frozen=True)
+class Group:
+    """Items between brackets such as `()`, `[)` or `{}`, or joined by `,` or `or`."""
+
+    kind: str
+    items: tuple["Node", ...]
+
+
+@dataclass(frozen=True)
+class Relation:
+    signs: tuple[str, ...]
+    items: tuple["Node", ...]
+
+
+@dataclass(frozen=True)
+class Matrix:
+    width: int
+    items: tuple["Node", ...]
+
+
+@dataclass(frozen=True)
+class Digits:
+    """A numeral in a base."""
+
+    digits: str
+    base: int
+
+
+@dataclass(frozen=True)
+class Words:
+    text: str
+
+
+Node = Number | Symbol | Apply | Quantity | Group | Relation | Matrix | Digits | Words
+
+CONSTANTS = frozenset({"pi", "e", "i", "infty"})
+
+
+def apply(operation: str, *items: Node) -> Apply:
+    return Apply(operation, items)
+
+
+def number(value: int | Fraction) -> Number:
+    return Number(Fraction(value))
+
+
+def walk(node: Node) -> Iterator[Node]:
+    pending = [node]
+    while pending:
+        yield (node := pending.pop())
+        pending += (node.value,) if isinstance(node, Quantity) else getattr(node, "items", ())
+
+
+def operations(node: Node) -> set[str]:
+    return {part.operation for part in walk(node) if isinstance(part, Apply)}
+
+
+def variables(node: Node) -> set[str]:
+    return {part.name for part in walk(node) if isinstance(part, Symbol)} - CONSTANTS
+
+
+def with_items(node: Node, items: tuple[Node, ...]) -> Node:
+    match node:
+        case Apply(operation):
+            return Apply(operation, items)
+        case Group(kind):
+            return Group(kind, items)
+        case Relation(signs):
+            return Relation(signs, items)
+        case Matrix(width):
+            return Matrix(width, items)
+    return node
+
+
+def substitute(node: Node, values: dict[str, Node]) -> Node:
+    if isinstance(node, Symbol):
+        return values.get(node.name, node)
+    if isinstance(node, Quantity):
+        return Quantity(substitute(node.value, values), node.unit)
+    return with_items(node, tuple(substitute(item, values) for item in getattr(node, "items", ())))
