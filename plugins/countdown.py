@@ -1,0 +1,142 @@
+"""The `countdown` environment and its verifier: reach a target with the given numbers, each used once."""
+
+import json
+import operator
+import random
+import re
+from collections.abc import Sequence
+from fractions import Fraction
+
+from grpo_env import Task, TaskSet, Verdict, verifier
+from grpo_env.plugins.generated import generate
+from grpo_env.replies import after_thinking, tagged_answers
+
+_OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+_SPELLINGS = {
+    "×": "*",
+    "\\times": "*",
+    "\\cdot": "*",
+    "÷": "/",
+    "\\div": "/",
+    "−": "-",
+    "$": "",
+    "\\left": "",
+    "\\right": "",
+}
+_LEVELS = {1: (2, 20), 2: (3, 20), 3: (3, 99), 4: (4, 99), 5: (5, 99)}  # how many numbers, and the largest
+LONGEST_EXPRESSION = 200
+
+
+def countdown(levels: Sequence[int] = (3, 4), size: int = 12000, seed: int = 0) -> TaskSet:
+    """Generated puzzles: combine the given numbers into a target, from two numbers (level 1) to five (level 5)."""
+    tasks, held_out = generate(_draw, levels, _LEVELS, size, seed)
+    return TaskSet(tasks, ["countdown", "format:0.2"], held_out, template="think")
+
+
+def _draw(source: random.Random, level: int) -> Task:
+    count, largest = _LEVELS[level]
+    while True:
+        numbers = [source.randint(1, largest) for _ in range(count)]
+        value, solution = Fraction(numbers[0]), str(numbers[0])
+        for used, number in enumerate(numbers[1:], 1):
+            sign = source.choice(list(_OPERATIONS))
+            value, solution = (
+                _OPERATIONS[sign](value, number),
+                f"{f'({solution})' if used > 1 else solution} {sign} {number}",
+            )
+        if value.denominator == 1 and 0 < value < 1000 and value not in numbers:
+            break
+    source.shuffle(numbers)
+    prompt = (
+        f"Make {value} from the numbers {', '.join(map(str, numbers))}. Use each exactly once, with + - * / and "
+        "brackets. The answer is the expression."
+    )
+    key = f"{value}:{','.join(map(str, sorted(numbers)))}"
+    return Task(key, prompt, str(value), {"numbers": numbers, "reference": solution})
+
+
+@verifier(in_host=True)
+class Countdown:
+    """1 for an expression that reaches the target and uses each of the task's `numbers` exactly once."""
+
+    def check_task(self, task: Task) -> None:
+        _puzzle(task)
+
+    def reference(self, task: Task) -> str | None:
+        return task.get("reference")  # type: ignore[no-any-return]
+
+    def __call__(self, completion: str, task: Task) -> Verdict:
+        numbers, target = _puzzle(task)
+        expression = _expression(completion)
+        try:
+            value, used = _evaluate(expression)
+        except ValueError as error:
+            reason = str(error)
+        except ZeroDivisionError:
+            reason = "it divides by zero"
+        else:
+            if sorted(used) == sorted(numbers) and value == target:
+                return Verdict(1, f"{expression} = {target}", expression)
+            reason = (
+                f"it makes {value}, not {target}"
+                if sorted(used) == sorted(numbers)
+                else f"it uses {used}, not {numbers}"
+            )
+        return Verdict(0, reason, expression[:LONGEST_EXPRESSION], feedback=f"That is not correct: {reason}.")
+
+
+def _puzzle(task: Task) -> tuple[list[int], Fraction]:
+    numbers = task.get("numbers", task.get("nums"))
+    try:
+        return [int(n) for n in (json.loads(numbers) if isinstance(numbers, str) else numbers)], Fraction(
+            task.answer_text
+        )
+    except (TypeError, ValueError):
+        raise ValueError("a countdown task needs a list of `numbers`, and the target as its answer") from None
+
+
+def _expression(completion: str) -> str:
+    """The one tagged answer, or else the last line. What follows `=` is a claim, and is not read."""
+    text = after_thinking(completion)
+    answers = set(tagged_answers(text)) or {text.strip().rpartition("\n")[2]}
+    expression = (answers.pop() or "") if len(answers) == 1 else ""
+    for spelling, sign in _SPELLINGS.items():
+        expression = expression.replace(spelling, sign)
+    if boxed := re.fullmatch(r"\\boxed\{(.*)\}", expression):
+        expression = boxed[1]
+    left, _, right = expression.partition("=")
+    return left.strip() if re.fullmatch(r"\s*\d*\.?", right) else expression
+
+
+def _evaluate(expression: str) -> tuple[Fraction, list[int]]:
+    if not re.fullmatch(rf"[0-9+\-*/()\s]{{1,{LONGEST_EXPRESSION}}}", expression):
+        raise ValueError("the answer is not one expression of whole numbers, + - * / and brackets")
+    tokens = ["", *reversed(re.findall(r"\d+|\S", expression))]
+
+    def chain(signs: tuple[str, str]) -> Fraction:
+        def operand() -> Fraction:
+            return chain(("*", "/")) if "+" in signs else atom()
+
+        value = operand()
+        while tokens[-1] in signs:
+            value = _OPERATIONS[tokens.pop()](value, operand())
+        return value
+
+    def atom() -> Fraction:
+        if tokens[-1].isdigit():
+            return Fraction(int(tokens.pop()))
+        if tokens[-1] == "-":
+            tokens.pop()
+            return -atom()
+        expect("(")
+        value = chain(("+", "-"))
+        expect(")")
+        return value
+
+    def expect(token: str) -> None:
+        if tokens.pop() != token:
+            raise ValueError("the expression is not well formed")
+
+    value = chain(("+", "-"))
+    expect("")
+    return value, [int(number) for number in re.findall(r"\d+", expression)]

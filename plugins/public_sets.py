@@ -1,0 +1,13 @@
+"""Environments on public data sets. They load from the Hub, unless `--data` gives a copy."""
+
+from grpo_env import TaskSet
+
+
+def gsm8k() -> TaskSet:
+    """GSM8K's grade-school word problems; its test split is held out."""
+    return TaskSet("openai/gsm8k:main@train", ["math"], "openai/gsm8k:main@test", template="boxed")
+
+
+def math500() -> TaskSet:
+    """MATH-500's competition problems, with levels; a tenth is held out."""
+    return TaskSet("HuggingFaceH4/MATH-500@test", ["math"], template="boxed")
