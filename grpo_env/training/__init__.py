@@ -1,0 +1,1 @@
+"""The GRPO trainer. Start reading at `trainer.py` and `objective.py`."""

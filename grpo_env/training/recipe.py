@@ -1,0 +1,104 @@
+"""Recipes: TOML files that hold a model, an environment and settings."""
+
+import dataclasses
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from grpo_env.data.text import open_text
+from grpo_env.environments.settings import EnvironmentSettings
+from grpo_env.environments.template import Template
+from grpo_env.errors import InputError, unknown
+from grpo_env.rubric import Criterion
+from grpo_env.training.config import GRPOConfig
+
+BUILT_IN = Path(__file__).parent.parent / "recipes"
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+KEYS = ("model", *EnvironmentSettings.model_fields, *GRPOConfig.model_fields)
+_PATH_KEYS = ("model", "data", "eval_data", "plugin")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    model: str
+    environment: EnvironmentSettings
+    config: GRPOConfig
+
+    @classmethod
+    def load(cls, source: str | Path | None, overrides: Mapping[str, Any] | None = None) -> "Recipe":
+        """Read a built-in recipe or a file. `overrides` beat the file, which beats the defaults."""
+        values = _read(_locate(source)) if source else {}
+        given = _anchor(overrides or {}, Path())
+        options = [EnvironmentSettings(option=table.get("option", {})).option for table in (values, given)]
+        values |= given | {"option": options[0] | options[1]}
+        for key in values.keys() - set(KEYS):
+            raise unknown("setting", key, KEYS)
+        if not isinstance(model := values.get("model", DEFAULT_MODEL), str):
+            raise InputError(f"model = {model!r}: it should be a name on the Hub or a folder.")
+        return cls(
+            model,
+            EnvironmentSettings(**{key: values[key] for key in EnvironmentSettings.model_fields if key in values}),
+            GRPOConfig(**{key: values[key] for key in GRPOConfig.model_fields if key in values}),
+        )
+
+    def to_toml(self) -> str:
+        """Every setting but `out`, so that the text reruns anywhere. Raises TypeError if Python objects are in it."""
+        low, high = self.config.clip_range()
+        config = dict(self.config) | {"out": None, "clip_ratio": low, "clip_ratio_high": high}
+        environment = {key: value for key, value in self.environment if value}
+        return tomli_w.dumps(_anchor(_plain({"model": self.model, **config, **environment}), Path()))
+
+
+def built_in_names() -> list[str]:
+    return sorted(path.stem for path in BUILT_IN.glob("*.toml"))
+
+
+def _locate(source: str | Path) -> Path:
+    if source in built_in_names():
+        return BUILT_IN / f"{source}.toml"
+    if Path(source).is_file():
+        return Path(source)
+    if (Path(source) / "config.toml").is_file():
+        return Path(source) / "config.toml"
+    raise unknown("recipe", str(source), built_in_names(), "Or give the path of a .toml file.")
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        with open_text(path, str(path)) as file:
+            table = tomllib.loads(file.read())
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise InputError(f"{path} is not a valid TOML recipe: {error}. Data files go after --data.") from None
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+    return _anchor({key.replace("-", "_"): value for key, value in table.items()}, path.parent)
+
+
+def _anchor(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Make the paths that exist from `folder` absolute. What does not exist may be a name on the Hub."""
+
+    def absolute(value: Any) -> Any:
+        if isinstance(value, list):
+            return [absolute(item) for item in value]
+        is_path = isinstance(value, str | Path) and value != "" and (folder / value).exists()
+        return str((folder / value).absolute()) if is_path else value
+
+    anchored = {key: absolute(value) if key in _PATH_KEYS else value for key, value in table.items()}
+    if isinstance(members := anchored.get("environment"), list):
+        anchored["environment"] = [_anchor(item, folder) if isinstance(item, Mapping) else item for item in members]
+    return anchored
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Criterion | Template):
+        table = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return _plain({("name" if key == "verifier" else key): item for key, item in table.items() if item != {}})
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items() if item is not None}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return str(value) if isinstance(value, Path) else value

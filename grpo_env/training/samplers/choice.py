@@ -1,0 +1,34 @@
+"""Picks and starts the sampler that the settings ask for."""
+
+import importlib.util
+
+import torch
+
+from grpo_env.errors import InputError
+from grpo_env.training.config import GRPOConfig
+from grpo_env.training.learner import Learner
+from grpo_env.training.samplers.embedded import TorchSampler
+from grpo_env.training.samplers.interface import Sampler
+from grpo_env.training.world import World
+
+
+def choose_sampler(setting: str, device: torch.device) -> tuple[str, str]:
+    """The sampler's name or URL, and why it is that one."""
+    installed = importlib.util.find_spec("vllm") is not None
+    if setting == "vllm" and not installed:
+        raise InputError(
+            'vLLM is not installed. Run pip install ".[vllm]" in the grpo-env checkout, or use --sampler torch.'
+        )
+    if setting != "auto":
+        return setting, "as asked"
+    if device.type != "cuda":
+        return "torch", "no CUDA GPU"
+    return ("vllm", "installed, and there is a GPU") if installed else ("torch", "vLLM is not installed")
+
+
+def start_sampler(learner: Learner, config: GRPOConfig, dtype: torch.dtype, world: World, longest: int) -> Sampler:
+    """`config.sampler` must be resolved. `longest` is the most tokens that any episode can hold."""
+    weights = learner.weights
+    if learner.is_sharded:  # ranks decode for different lengths, so they cannot gather layers together
+        return TorchSampler(weights.source.blank(dtype).to(world.device), weights.source, config, dtype, is_exact=False)
+    return TorchSampler(weights.model, weights.source, config, dtype)

@@ -1,0 +1,50 @@
+"""The processes that train together. With one process every call here is trivial, so the trainer has one path."""
+
+import datetime
+import os
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, distributed
+
+T = TypeVar("T")
+
+PATIENCE = datetime.timedelta(hours=2)  # one rank may sample, score or save for far longer than another
+
+
+class World:
+    def __init__(self, device: torch.device) -> None:
+        if device.type == "cuda":
+            device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", torch.cuda.current_device())))
+            torch.cuda.set_device(device)
+        self._joined = int(os.environ.get("WORLD_SIZE", "1")) > 1 and not distributed.is_initialized()
+        if self._joined:
+            distributed.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)
+        self.device = device
+        self.rank = distributed.get_rank() if distributed.is_initialized() else 0
+        self.size = distributed.get_world_size() if distributed.is_initialized() else 1
+        self.is_writer = self.rank == 0
+
+    def share(self, items: Sequence[T]) -> Sequence[T]:
+        """This process's part of what all of them hold."""
+        return items[self.rank :: self.size]
+
+    def gather(self, value: T) -> list[T]:
+        """Every process's value, by rank. It also makes them wait for each other."""
+        if self.size == 1:
+            return [value]
+        values: list[Any] = [None] * self.size
+        distributed.all_gather_object(values, value)
+        return values
+
+    def close(self) -> None:
+        if self._joined:
+            distributed.destroy_process_group()
+            self._joined = False
+
+
+def whole(tensor: Tensor) -> Tensor:
+    """A tensor in full. If it is sharded, every process must ask."""
+    full: Tensor = tensor.full_tensor() if hasattr(tensor, "full_tensor") else tensor
+    return full.detach()
