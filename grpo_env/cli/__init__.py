@@ -1,0 +1,75 @@
+"""The command line. Each command is a module with `configure(parser)` and `run(args)`, imported only when used."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from grpo_env import __version__
+from grpo_env.errors import InputError, RunError, unknown
+from grpo_env.terminal import notice
+
+COMMANDS = {
+    "train": "train a model with GRPO",
+    "score": "score a file of completions",
+    "plugins": "list the verifiers, environments and other plugins",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} --help`.")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit 0: fine. 1: ran, but something failed. 2: bad usage or input."""
+    try:
+        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        sys.stdout.flush()
+    except (InputError, RunError) as error:
+        notice(f"error: {error}")
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt as interrupt:
+        notice(str(interrupt) or "interrupted")
+        return getattr(interrupt, "exit_code", 130)
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        notice(f"error: {error}")
+        return 1
+    return status
+
+
+def _dispatch(argv: list[str]) -> int:
+    if not argv or argv[0].startswith("-"):
+        parser = _overview()
+        parser.parse_args(argv)
+        parser.print_help(sys.stderr)
+        return 2
+    if argv[0] not in COMMANDS:
+        raise unknown("command", argv[0], COMMANDS)
+    command = import_module(f"grpo_env.cli.{argv[0].replace('-', '_')}")
+    parser = Parser(f"grpo-env {argv[0]}", description=command.__doc__, allow_abbrev=False)
+    command.configure(parser)
+    args, extra = parser.parse_known_args(argv[1:])
+    if extra and extra[0].startswith("-"):
+        raise unknown("setting", extra[0].partition("=")[0], parser._option_string_actions)
+    if extra:
+        parser.error(f"unexpected argument {extra[0]!r}")
+    status: int = command.run(args)
+    return status
+
+
+def _overview() -> Parser:
+    listing = "\n".join(f"  {name:<12}{purpose}" for name, purpose in COMMANDS.items())
+    parser = Parser(
+        "grpo-env",
+        usage="grpo-env COMMAND [--help] ...",
+        description=f"Train language models with GRPO on verifiable rewards.\n\ncommands:\n{listing}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"grpo-env {__version__}")
+    return parser
