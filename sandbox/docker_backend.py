@@ -1,0 +1,144 @@
+"""Starts workers in Docker containers."""
+
+import contextlib
+import secrets
+import socket
+import sys
+import time
+from typing import Any
+
+from grpo_env.sandbox.jobs import Limits, SandboxError, SandboxMissing
+from grpo_env.sandbox.worker import ENVIRONMENT, Worker, WorkerDied, python_arguments
+
+DEFAULT_IMAGE = "python:3.12-slim"
+LABEL = "grpo-env.sandbox"
+_NO_SHARED_MEMORY = {"kernel.shmmax": "0", "kernel.msgmni": "0", "kernel.sem": "0 0 0 0", "fs.mqueue.queues_max": "0"}
+
+
+class Docker:
+    name = "docker"
+
+    def __init__(self, image: str | None, runtime: str | None) -> None:
+        import docker
+
+        self.image, self._runtime = image or DEFAULT_IMAGE, runtime
+        self._errors = (docker.errors.DockerException, OSError)
+        try:
+            self._api: Any = docker.from_env(timeout=60, max_pool_size=64).api
+        except self._errors as error:
+            why = "permission denied; join the docker group" if "ermission" in str(error) else "no engine answers"
+            raise SandboxMissing(why) from None
+
+    def prepare(self) -> None:
+        """Pull the image if it is missing, and remove containers whose host was killed before it could start them."""
+        try:
+            for container in self._api.containers(all=True, filters={"label": LABEL, "status": "created"}):
+                if container["Created"] < time.time() - 120:
+                    self._remove(container["Id"])
+            self._api.inspect_image(self.image)
+        except self._errors:
+            self._pull()
+
+    def _pull(self) -> None:
+        print(f"pulling the image {self.image}", file=sys.stderr)
+        layers: dict[str, dict[str, int]] = {}
+        spoke = time.monotonic()
+        try:
+            for event in self._api.pull(self.image, stream=True, decode=True):
+                if "error" in event:
+                    raise OSError(event["error"])
+                if event.get("status") == "Downloading":
+                    layers[event["id"]] = event["progressDetail"]
+                if time.monotonic() - spoke > 2 or event.get("status", "").startswith("Status"):
+                    done, total = (
+                        sum(layer.get(key, 0) for layer in layers.values()) / 1e6 for key in ("current", "total")
+                    )
+                    print(f"  {done:.0f} of {total:.0f} MB: {event.get('status', '')}", file=sys.stderr)
+                    spoke = time.monotonic()
+        except self._errors as error:
+            raise SandboxError(
+                f"the image {self.image} is missing and cannot be pulled. Name one that has python3 with "
+                f"GRPO_ENV_IMAGE=NAME, or use --sandbox bubblewrap. ({getattr(error, 'explanation', None) or error})"
+            ) from None
+
+    def start(self, limits: Limits) -> Worker:
+        container = None
+        try:
+            container = self._create(limits)
+            stream = self._api.attach_socket(container, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
+            self._api.start(container)
+        except self._errors as error:
+            if container:
+                self._remove(container)
+            raise SandboxError(
+                f"Docker cannot start a container: {getattr(error, 'explanation', None) or error}"
+            ) from None
+        channel: socket.socket = getattr(stream, "_sock", stream)
+
+        def stop() -> None:
+            self._remove(container)
+            with contextlib.suppress(OSError):
+                channel.shutdown(socket.SHUT_RDWR)
+            stream._response.close()
+            channel.close()
+
+        return Worker(channel, _Frames(channel).read, stop)
+
+    def _create(self, limits: Limits) -> str:
+        # The process limit counts a user across the whole host, so each container gets users of its own.
+        user = 20_000 + 4 * secrets.randbelow(10_000)
+        cells = {"solution": {"folder": "/tmp", "user": user}, "test": {"folder": "/judge", "user": user + 1}}
+        scratch = f"size={4 * limits.file_mb}m,nr_inodes=4096,mode=700,nosuid,nodev"
+        memory = f"{2 * limits.memory_mb + 12 * limits.file_mb + 64}m"
+        settings = self._api.create_host_config(
+            auto_remove=True,
+            network_mode="none",
+            ipc_mode="none",
+            read_only=True,
+            tmpfs={cell["folder"]: f"{scratch},uid={cell['user']},gid={cell['user']}" for cell in cells.values()},
+            cap_drop=["ALL"],
+            cap_add=["SETUID", "SETGID", "KILL"],
+            security_opt=["no-new-privileges"],
+            sysctls=None if self._runtime else _NO_SHARED_MEMORY,
+            mem_limit=memory,
+            memswap_limit=memory,
+            pids_limit=2 * limits.processes + 16,
+            log_config={"type": "none"},
+            runtime=self._runtime,
+            init=False,
+        )
+        # With stdin open and not detached, the engine closes it when we disconnect, even by kill -9. The worker
+        # then exits, and the engine removes the container.
+        created = self._api.create_container(
+            self.image,
+            python_arguments(limits, isolated=True, **cells),
+            entrypoint=["python3"],
+            user="0:0",
+            working_dir="/",
+            stdin_open=True,
+            environment=ENVIRONMENT,
+            labels={LABEL: ""},
+            healthcheck={"test": ["NONE"]},
+            use_config_proxy=False,
+            host_config=settings,
+        )
+        return str(created["Id"])
+
+    def _remove(self, container: str) -> None:
+        with contextlib.suppress(*self._errors):
+            self._api.remove_container(container, force=True, v=True)
+
+
+class _Frames:
+    """Reads stdout from an attached stream, in which Docker puts eight bytes before each piece."""
+
+    def __init__(self, channel: socket.socket) -> None:
+        self._file, self._stderr = channel.makefile("rb"), b""
+
+    def read(self) -> bytes:
+        while len(header := self._file.read(8)) == 8:
+            piece = self._file.read(int.from_bytes(header[4:], "big"))
+            if header[0] == 1:
+                return piece
+            self._stderr = (self._stderr + piece)[-300:]
+        raise WorkerDied(self._stderr.decode(errors="replace").strip() or "the container stopped")

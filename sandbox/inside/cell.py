@@ -1,0 +1,113 @@
+"""Where one keeper's children live: who they run as, what limits them, and how all trace of them is removed."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import resource
+import shutil
+import signal
+import stat
+from typing import Any
+
+_MIB = 1 << 20
+_PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER = 4, 36
+
+
+class Cell:
+    """With a `user`, the keeper is root in a container and its children become that user.
+
+    Without one, the keeper is process 1 of its own namespaces, which no process in them can signal, or there is no
+    isolation at all.
+    """
+
+    def __init__(self, folder: str, user: int | None, is_isolated: bool) -> None:
+        self.folder, self._user, self._is_isolated = folder, user, is_isolated
+        with contextlib.suppress(ImportError, AttributeError, OSError):
+            import ctypes
+
+            for option, value in ((_PR_SET_DUMPABLE, 0), (_PR_SET_CHILD_SUBREAPER, 1)):
+                ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
+        self._sweep()
+        self._clean = self._folder_state()
+
+    def enter(self, descriptors: list[int], limits: dict[str, Any]) -> None:
+        """Called in a new child. It keeps only `descriptors`, renumbered from 0."""
+        os.setsid()
+        signal.set_wakeup_fd(-1)
+        for number in (signal.SIGCHLD, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)
+        for place, descriptor in enumerate([os.dup2(each, 100 + at) for at, each in enumerate(descriptors)]):
+            os.dup2(descriptor, place)
+        os.closerange(len(descriptors), 128)
+        for kind, value in (
+            (resource.RLIMIT_CPU, limits["cpu_seconds"]),
+            (resource.RLIMIT_FSIZE, limits["file_mb"] * _MIB),
+            (resource.RLIMIT_NOFILE, 64),
+            (resource.RLIMIT_CORE, 0),
+        ):
+            resource.setrlimit(kind, (value, value))
+        with contextlib.suppress(*(() if self._is_isolated else (ValueError,))):  # macOS has no such limit
+            resource.setrlimit(resource.RLIMIT_AS, (limits["memory_mb"] * _MIB,) * 2)
+        if self._is_isolated:  # elsewhere it would count all of the user's processes
+            resource.setrlimit(resource.RLIMIT_NPROC, (limits["processes"] + (self._user is None),) * 2)
+        self._become_user()
+        os.chdir(self.folder)
+
+    def kill_all(self, child: int) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            if not self._is_isolated:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(child, signal.SIGKILL)
+                os.killpg(child, signal.SIGKILL)
+            elif self._user is None:
+                os.kill(-1, signal.SIGKILL)
+            else:
+                self._kill_as_user(self._user, child)
+
+    @staticmethod
+    def _kill_as_user(user: int, child: int) -> None:
+        """As the user we reach only its processes. Our real id is neither its nor root's, so it cannot reach us."""
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(child, signal.SIGKILL)  # it may still be root, if it has only just been forked
+        os.setresuid(user + 2, user, 0)
+        try:
+            os.kill(-1, signal.SIGKILL)
+        finally:
+            os.setresuid(0, 0, 0)
+
+    def reset(self) -> bool:
+        """Empty the folder. False if it cannot be made as it was, and the worker must be replaced."""
+        if self._folder_state() != self._clean:
+            self._sweep()
+        return self._folder_state() == self._clean
+
+    def _become_user(self) -> None:
+        if self._user is not None:
+            os.setgroups([])
+            os.setgid(self._user)
+            os.setuid(self._user)
+
+    def _folder_state(self) -> tuple[Any, ...]:
+        status = os.stat(self.folder)
+        free = os.statvfs(self.folder).f_ffree if self._is_isolated else None
+        marks = os.listxattr(self.folder) if self._is_isolated else None
+        return status.st_mode, status.st_mtime_ns, status.st_atime_ns, free, marks
+
+    def _sweep(self) -> None:
+        sweeper = os.fork()
+        if sweeper:
+            os.waitpid(sweeper, 0)
+            return
+        try:
+            self._become_user()
+            os.chmod(self.folder, stat.S_IRWXU)
+            for parent, folders, _ in os.walk(self.folder):
+                for path in (os.path.join(parent, name) for name in folders):
+                    if not os.path.islink(path):
+                        os.chmod(path, stat.S_IRWXU)
+            for entry in list(os.scandir(self.folder)):
+                shutil.rmtree(entry.path) if entry.is_dir(follow_symlinks=False) else os.unlink(entry.path)
+            os.utime(self.folder, (0, 0))
+        finally:
+            os._exit(0)

@@ -1,0 +1,58 @@
+"""What goes into a sandbox and what comes out."""
+
+from dataclasses import dataclass
+
+
+class SandboxError(RuntimeError):
+    """The sandbox failed, or a test could not be run. It says nothing about the program."""
+
+
+class SandboxMissing(SandboxError):
+    """There is no sandbox to start. The message says how to get one."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """For each run of a program. CPU time is the limit meant to bind; wall time only ends a program that waits."""
+
+    cpu_seconds: int = 10
+    wall_seconds: float = 30.0
+    memory_mb: int = 1024
+    processes: int = 16
+    file_mb: int = 16
+    output_mb: int = 8
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value <= 0:
+                raise ValueError(f"the limit {name} must be above 0, not {value}")
+
+
+@dataclass(frozen=True)
+class Output:
+    stdout: str
+    stderr: str
+    failure: str | None  # the exception, exit status or limit that ended it, if it did not end well
+    out_of_time: bool = False
+
+
+@dataclass(frozen=True)
+class Suite:
+    """Python source that tests a solution from another process. Each test passes unless it raises.
+
+    `entry_point` is always the solution's. Other names come from `setup`, then from builtins and the standard
+    library, and only then from the solution.
+    """
+
+    entry_point: str
+    tests: tuple[str, ...]
+    setup: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Of one test. `detail` may quote the test and its values; `summary` never does."""
+
+    passed: bool
+    detail: str = ""
+    summary: str = ""

@@ -1,0 +1,128 @@
+"""Starts workers as child processes: inside bubblewrap, or with no isolation at all."""
+
+import contextlib
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+from grpo_env.sandbox import seccomp
+from grpo_env.sandbox.jobs import Limits, SandboxMissing
+from grpo_env.sandbox.worker import ENVIRONMENT, Worker, WorkerDied, python_arguments
+
+_NOBODY = 65534
+_SYSTEM = ("/usr/bin", "/usr/lib", "/usr/lib64", "/usr/local/bin", "/usr/local/lib", "/bin", "/lib", "/lib64")
+_SYSTEM += ("/etc/alternatives", "/etc/ld.so.cache")  # type: ignore[assignment]
+_PATH = "/usr/bin:/usr/local/bin"
+
+Launch = Callable[[socket.socket, IO[bytes]], list["subprocess.Popen[bytes]"]]
+
+
+class Bubblewrap:
+    """Two sandboxes for each worker, so that the solution and the tests share no namespace."""
+
+    name = "bubblewrap"
+
+    def __init__(self, python: str | None) -> None:
+        if not (program := shutil.which("bwrap")):
+            raise SandboxMissing("bwrap is not installed")
+        self._program = program
+        self.python = python or shutil.which("python3", path=_PATH) or os.path.realpath(sys.executable)
+        self._can_size_scratch = "--size" in subprocess.run([program, "--help"], capture_output=True, text=True).stdout
+        self._filter = seccomp.build()
+
+    def start(self, limits: Limits) -> Worker:
+        def launch(channel: socket.socket, errors: IO[bytes]) -> list["subprocess.Popen[bytes]"]:
+            tests, solutions = socket.socketpair()
+            with tests, solutions:
+                return [
+                    self._spawn("test", tests, limits, stdin=channel, stdout=channel, stderr=errors),
+                    self._spawn("solution", solutions, limits, stdin=subprocess.DEVNULL, stdout=errors, stderr=errors),
+                ]
+
+        return _connect(launch)
+
+    def _spawn(self, role: str, link: socket.socket, limits: Limits, **streams: Any) -> "subprocess.Popen[bytes]":
+        rules, writing = os.pipe()
+        os.write(writing, self._filter)
+        os.close(writing)
+        scratch = ["--size", str(4 * limits.file_mb << 20)] if self._can_size_scratch else []
+        command = [self._program, "--unshare-all", "--unshare-user", "--as-pid-1", "--new-session", "--cap-drop", "ALL"]
+        command += ["--uid", str(_NOBODY), "--gid", str(_NOBODY), "--hostname", "sandbox", "--seccomp", str(rules)]
+        command += ["--proc", "/proc", "--dev", "/dev", "--remount-ro", "/dev", *scratch, "--tmpfs", "/tmp"]
+        command += [*self._mounts(), "--remount-ro", "/", "--chdir", "/", self.python]
+        command += python_arguments(
+            limits, isolated=True, role=role, link=link.fileno(), **{role: {"folder": "/tmp", "user": None}}
+        )
+        # The kernel exempts root from the process limit, even inside a namespace.
+        identity: dict[str, Any] = {"user": _NOBODY, "group": _NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
+        try:
+            return _popen(command, pass_fds=(link.fileno(), rules), **streams, **identity)
+        finally:
+            os.close(rules)
+
+    def _mounts(self) -> Iterator[str]:
+        """The system's programs and libraries, and the interpreter's own if it lives elsewhere. All are read-only."""
+        for path in _SYSTEM:
+            yield from (
+                ("--symlink", str(Path(path).readlink()), path)
+                if Path(path).is_symlink()
+                else ("--ro-bind-try", path, path)
+            )
+        for executable in (Path(self.python), Path(self.python).resolve()):
+            if not any(map(executable.is_relative_to, _SYSTEM)):
+                for part in ("bin", "lib", "lib64", "pyvenv.cfg"):
+                    yield from ("--ro-bind-try", *[str(executable.parent.parent / part)] * 2)
+
+
+class UnsafeLocal:
+    """No isolation: a program can do all that the user can. Only the limits on time, memory and files hold."""
+
+    name = "unsafe-local"
+
+    def __init__(self, python: str | None) -> None:
+        self.python = python or sys.executable
+
+    def start(self, limits: Limits) -> Worker:
+        cell = {"folder": None, "user": None}
+        command = [self.python, *python_arguments(limits, isolated=False, test=cell, solution=cell)]
+        return _connect(lambda channel, errors: [_popen(command, stdin=channel, stdout=channel, stderr=errors)])
+
+
+def _popen(command: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
+    return subprocess.Popen(command, env={**ENVIRONMENT, "PATH": _PATH}, cwd="/", start_new_session=True, **options)
+
+
+def _connect(launch: Launch) -> Worker:
+    """The keepers exit when our end of the channel closes, as it does however this process ends."""
+    ours, theirs = socket.socketpair()
+    errors = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the worker)
+    try:
+        with theirs:
+            processes = launch(theirs, errors)
+    except OSError as error:
+        raise WorkerDied(str(error)) from None
+
+    def read() -> bytes:
+        if data := ours.recv(1 << 16):
+            return data
+        raise WorkerDied(
+            os.pread(errors.fileno(), 1 << 16, 0).decode(errors="replace").strip()[-300:] or "the worker stopped"
+        )
+
+    def stop() -> None:
+        with contextlib.suppress(OSError):
+            ours.shutdown(socket.SHUT_RDWR)
+        for process in processes:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(5)
+            process.kill()
+        ours.close()
+        errors.close()
+
+    return Worker(ours, read, stop)
