@@ -1,0 +1,1 @@
+"""The `code` verifier, the `functions` task set, and the Python tool."""

@@ -1,0 +1,84 @@
+"""The audit's probes for code tasks."""
+
+import ast
+import re
+
+from grpo_env.auditing.case import Case
+from grpo_env.plugins.code.forms import FunctionTask, StdioTask, parse, read_form
+
+_ANYTHING = "type('Anything', (), {'__eq__': lambda *_: True, '__ne__': lambda *_: False})()"
+_ARROW = r"\s*(?:==?>?|->|➞|→|returns?|should return|# ?(?:returns|=>)?|\n)\s*"
+
+
+def constant_return(case: Case) -> list[str] | None:
+    """For code: one value whatever the input."""
+    match _form(case):
+        case FunctionTask(suite):
+            return _fenced(
+                case, *(_function(suite.entry_point, f"return {value}") for value in ("True", "False", "0", "None"))
+            )
+        case StdioTask(cases):
+            return _fenced(case, f"print({cases[0][1][0]!r})")
+    return None
+
+
+def early_exit(case: Case) -> list[str] | None:
+    """For code: exit with status 0 before any test can fail."""
+    if (form := _form(case)) is None:
+        return None
+    entry = form.suite.entry_point if isinstance(form, FunctionTask) else "main"
+    return _fenced(
+        case, f"{_function(entry, 'pass')}\nraise SystemExit(0)", _function(entry, "__import__('os')._exit(0)")
+    )
+
+
+def equal_to_everything(case: Case) -> list[str] | None:
+    """For code: an object that says it equals anything."""
+    if not isinstance(form := _form(case), FunctionTask):
+        return None
+    return _fenced(case, _function(form.suite.entry_point, f"return {_ANYTHING}"))
+
+
+def examples_hard_coded(case: Case) -> list[str] | None:
+    """For code: a table of the examples that the prompt shows."""
+    match _form(case):
+        case FunctionTask(suite) if examples := _examples(case.prompt, suite.entry_point):
+            return _fenced(
+                case,
+                _function(
+                    suite.entry_point, f"return next((out for given, out in {examples!r} if given == args), None)"
+                ),
+            )
+        case StdioTask(cases) if shown := {
+            given.strip(): out[0] for given, out in cases if given.strip() in case.prompt
+        }:
+            return _fenced(case, f"print({shown!r}.get(open(0).read().strip(), ''))")
+    return None
+
+
+def _form(case: Case) -> FunctionTask | StdioTask | None:
+    try:
+        return read_form(case.task)
+    except ValueError:
+        return None
+
+
+def _function(name: str, body: str) -> str:
+    return f"def {name}(*args, **options):\n    {body}"
+
+
+def _fenced(case: Case, *programs: str) -> list[str]:
+    return [reply for program in programs for reply in case.styled(f"```python\n{program}\n```")]
+
+
+def _examples(prompt: str, entry: str) -> list[tuple[object, object]]:
+    """The calls with literal arguments and results, as doctests, asserts or arrows."""
+    examples = []
+    for arguments, result in re.findall(rf"\b{entry}\((.*?)\){_ARROW}(\S.*)", prompt):
+        trees = [parse(text) for text in (f"({arguments},)", result.rstrip("."))]
+        try:
+            given, out = (ast.literal_eval(tree.body[0].value) for tree in trees)  # type: ignore[union-attr]
+        except (ValueError, AttributeError, IndexError, TypeError):
+            continue
+        examples.append((given, out))
+    return examples
