@@ -1,0 +1,1 @@
+"""Measures reflection, self-correction and the other behaviours of reasoning, and reports on them."""

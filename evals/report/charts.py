@@ -1,0 +1,81 @@
+"""Lays out line charts with bands. The page's template draws them as SVG."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from grpo_env.evals.summary import Curve
+
+WIDTH, HEIGHT = 360, 180
+LEFT, RIGHT, TOP, BOTTOM = 44, 12, 8, 22
+
+
+@dataclass(frozen=True)
+class Series:
+    label: str
+    colour: int
+    curve: Curve
+
+
+@dataclass(frozen=True)
+class Drawn:
+    label: str
+    colour: int
+    line: str
+    band: str
+    dots: list[tuple[float, float, str]]
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    series: list[Drawn]
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+
+
+def lay_out(title: str, series: Sequence[Series], is_share: bool = False) -> Chart | None:
+    if not (points := [point for each in series for point in each.curve]):
+        return None
+    last = max(1, *(step for step, _ in points))
+    ys = _ticks(min(0, *(e.low for _, e in points)), max(0.1 if is_share else 0, *(e.high for _, e in points)))
+
+    def x(step: float) -> float:
+        return round(LEFT + step / last * (WIDTH - LEFT - RIGHT), 1)
+
+    def y(value: float) -> float:
+        return round(HEIGHT - BOTTOM - (value - ys[0]) / (ys[-1] - ys[0]) * (HEIGHT - TOP - BOTTOM), 1)
+
+    def shown(value: float) -> str:
+        return f"{100 * value:.3g}%" if is_share else f"{value:.4g}"
+
+    drawn = [
+        Drawn(
+            each.label,
+            each.colour,
+            " ".join(f"{x(step)},{y(e.value)}" for step, e in each.curve),
+            " ".join(
+                [
+                    *(f"{x(s)},{y(e.high)}" for s, e in each.curve),
+                    *(f"{x(s)},{y(e.low)}" for s, e in reversed(each.curve)),
+                ]
+            ),
+            [
+                (x(step), y(e.value), f"step {step}: {shown(e.value)}")
+                for step, e in each.curve
+                if len(each.curve) <= 12
+            ],
+        )
+        for each in series
+        if each.curve
+    ]
+    x_ticks = [(x(step), f"{step:,.0f}") for step in _ticks(0, last) if step <= last and step == int(step)]
+    return Chart(title, drawn, x_ticks, [(y(value), shown(value)) for value in ys])
+
+
+def _ticks(low: float, high: float) -> list[float]:
+    """Round values that cover the range, in five steps or fewer."""
+    high = high if high > low else low + 1
+    magnitude = 10 ** math.floor(math.log10((high - low) / 5))
+    step = next(magnitude * factor for factor in (1, 2, 5, 10) if magnitude * factor * 5 >= high - low - 1e-12)
+    return [round(count * step, 12) for count in range(math.floor(low / step), math.ceil(high / step - 1e-9) + 1)]

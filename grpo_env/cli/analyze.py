@@ -1,0 +1,90 @@
+"""Find reflection, self-correction and answer revisions in traces.
+
+Writes each row with reflection, self_correction, revision and spans added, and prints the findings.
+"""
+
+import argparse
+import contextlib
+import dataclasses
+import json
+import sys
+from collections.abc import Iterator
+
+from grpo_env.cli.flags import add_flags, given
+from grpo_env.cli.output import output
+from grpo_env.data.columns import ColumnNames
+from grpo_env.data.sources import estimate_rows
+from grpo_env.environments.build import build_rubric
+from grpo_env.environments.settings import RubricSettings
+from grpo_env.errors import InputError
+from grpo_env.evals.analysis import Analyst
+from grpo_env.evals.judge import Judge
+from grpo_env.evals.report.page import summariser_for
+from grpo_env.evals.summary import Summariser, as_text
+from grpo_env.evals.traces import Trace, analyse, is_run
+from grpo_env.host import PluginHost
+from grpo_env.runs import Run, json_line
+from grpo_env.terminal import track
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "grpo-env analyze RUN|FILE [--out OUT.jsonl] [--verifier NAME] [--SETTING VALUE ...]"
+    parser.add_argument(
+        "source", metavar="RUN|FILE", help="A run, a file of traces, or TRL's or verl's folder of rollouts."
+    )
+    parser.add_argument("--out", metavar="OUT.jsonl", help="Where the rows go. (default: stdout)")
+    parser.add_argument(
+        "--summary", metavar="OUT.json", help="Also write all the statistics, with their curves by step."
+    )
+    parser.add_argument("--group-by", metavar="COLUMN", help="Also compare the values of a column, such as model.")
+    parser.add_argument(
+        "--judge", metavar="URL", help="An OpenAI-compatible endpoint, to check a sample of the labels."
+    )
+    parser.add_argument("--judge-model", metavar="NAME", help="The model to ask there.")
+    parser.add_argument("--judge-sample", metavar="N", type=int, default=50, help="Traces to send it. (default: 50)")
+    add_trace_flags(parser)
+
+
+def add_trace_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--completion-column", metavar="TEXT", help="The column of completions, if it has no usual name."
+    )
+    add_flags(parser, "the verifier that decides revisions (default: math; for a run, its own)", RubricSettings)
+
+
+def read_traces(source: str, args: argparse.Namespace, host: PluginHost, analyst: Analyst) -> Iterator[Trace]:
+    settings = RubricSettings(**given(args, RubricSettings.model_fields))
+    names = ColumnNames(settings.prompt_column, settings.answer_column, args.completion_column)
+    keeps_own = is_run(source) and not settings.verifier
+    with (
+        contextlib.nullcontext()
+        if keeps_own
+        else build_rubric(settings.replace(verifier=settings.verifier or "math"), host) as rubric
+    ):
+        yield from analyse(source, analyst, rubric, names)
+
+
+def run(args: argparse.Namespace) -> int:
+    analyst = Analyst(host := PluginHost(getattr(args, "plugin", ())))
+    judge = Judge(args.judge, args.judge_model, args.judge_sample) if args.judge else None
+    summariser = Summariser(analyst.behaviours, label_column=args.group_by)
+    if is_run(args.source):
+        summariser = summariser_for(Run(args.source), analyst.behaviours, args.group_by)
+    with output(args.out, args.source) as file:
+        for trace in track(read_traces(args.source, args, host, analyst), "analysing", estimate_rows(args.source)):
+            file.write(json_line(trace.row))
+            summariser.add(trace)
+            if judge:
+                judge.show(trace)
+    summary, stream = summariser.summary(), sys.stdout if args.out else sys.stderr
+    print(*as_text(summary), sep="\n", file=stream)
+    if args.summary:
+        with output(args.summary, args.source) as file:
+            json.dump(
+                json.loads(json.dumps(dataclasses.asdict(summary)), parse_constant=lambda _: None), file, indent=1
+            )
+    if args.group_by and not summary.by_label:
+        raise InputError(f"no row has a column {args.group_by!r} to group by.")
+    if judge:
+        print(*judge.agreement(), sep="\n", file=stream)
+    return 0

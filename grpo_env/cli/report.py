@@ -1,0 +1,48 @@
+"""Write one HTML file, which opens offline, about one run or several compared."""
+
+import argparse
+import dataclasses
+from pathlib import Path
+
+from grpo_env.cli.analyze import add_trace_flags, read_traces
+from grpo_env.errors import InputError
+from grpo_env.evals.analysis import Analyst
+from grpo_env.evals.report.page import BROWSER_BYTES, run_section, section, write_report
+from grpo_env.evals.summary import Summariser
+from grpo_env.evals.traces import is_run
+from grpo_env.host import PluginHost
+from grpo_env.runs import Run
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "grpo-env report RUN... [--out OUT.html]"
+    parser.add_argument("sources", nargs="+", metavar="RUN", help="A run folder, or any traces that `analyze` reads.")
+    parser.add_argument(
+        "--out", type=Path, metavar="OUT.html", help="(default: RUN/report.html for one run, else ./report.html)"
+    )
+    add_trace_flags(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    is_one_run = len(args.sources) == 1 and is_run(args.sources[0])
+    out = args.out or (Run(args.sources[0]).report if is_one_run else Path("report.html"))
+    if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
+        raise InputError(f"--out {out} is not an .html file. Name one, so that nothing else is overwritten.")
+    analyst = Analyst(host := PluginHost(getattr(args, "plugin", ())))
+    sections, most_bytes = [], BROWSER_BYTES // len(args.sources)
+    for source in args.sources:
+        if is_run(source):
+            sections.append(run_section(Run(source), analyst.behaviours, most_bytes))
+        else:
+            traces = read_traces(source, args, host, analyst)
+            sections.append(
+                section(Path(source).name, "Traces", traces, Summariser(analyst.behaviours), {}, most_bytes)
+            )
+    if len({each.name for each in sections}) < len(sections):
+        sections = [dataclasses.replace(each, name=source) for each, source in zip(sections, args.sources, strict=True)]
+    try:
+        write_report(sections, out)
+    except OSError as error:
+        raise InputError(f"cannot write {out}: {error.strerror}. Choose another --out.") from None
+    print(out)
+    return 0
