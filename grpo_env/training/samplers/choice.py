@@ -9,6 +9,8 @@ from grpo_env.training.config import GRPOConfig
 from grpo_env.training.learner import Learner
 from grpo_env.training.samplers.embedded import TorchSampler
 from grpo_env.training.samplers.interface import Sampler
+from grpo_env.training.samplers.vllm_engine import VllmEngine
+from grpo_env.training.samplers.vllm_server import VllmServer, check_reachable
 from grpo_env.training.world import World
 
 
@@ -19,6 +21,8 @@ def choose_sampler(setting: str, device: torch.device) -> tuple[str, str]:
         raise InputError(
             'vLLM is not installed. Run pip install ".[vllm]" in the grpo-env checkout, or use --sampler torch.'
         )
+    if setting.startswith("http"):
+        check_reachable(setting)
     if setting != "auto":
         return setting, "as asked"
     if device.type != "cuda":
@@ -29,6 +33,10 @@ def choose_sampler(setting: str, device: torch.device) -> tuple[str, str]:
 def start_sampler(learner: Learner, config: GRPOConfig, dtype: torch.dtype, world: World, longest: int) -> Sampler:
     """`config.sampler` must be resolved. `longest` is the most tokens that any episode can hold."""
     weights = learner.weights
+    if config.sampler == "vllm":
+        return VllmEngine(weights.source, config, dtype, world, longest)
+    if config.sampler != "torch":
+        return VllmServer(weights.source, config, dtype, world)
     if learner.is_sharded:  # ranks decode for different lengths, so they cannot gather layers together
         return TorchSampler(weights.source.blank(dtype).to(world.device), weights.source, config, dtype, is_exact=False)
     return TorchSampler(weights.model, weights.source, config, dtype)

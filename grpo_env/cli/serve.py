@@ -1,0 +1,43 @@
+"""Start a vLLM server for `train --sampler URL`. Anyone who can reach it can replace its weights."""
+
+import argparse
+import importlib.util
+import json
+import os
+import sys
+
+from grpo_env.errors import InputError
+from grpo_env.terminal import notice, warn
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "grpo-env serve MODEL [--host HOST] [--port N] [-- VLLM_FLAG ...]"
+    parser.add_argument(
+        "model", metavar="MODEL", help="The model that will be trained. Only its shape and tokenizer are read."
+    )
+    parser.add_argument(
+        "--host", default="127.0.0.1", help="Only ever an address on a network that you trust. (default: 127.0.0.1)"
+    )
+    parser.add_argument("--port", type=int, default=8000, metavar="N", help="(default: 8000)")
+    parser.epilog = "Flags after -- go to vLLM, such as: -- --tensor-parallel-size 2"
+    parser.set_defaults(passed_on=[])
+
+
+def run(args: argparse.Namespace) -> int:
+    if not importlib.util.find_spec("vllm"):
+        raise InputError('vLLM is not installed. Run pip install ".[vllm]" in the grpo-env checkout.')
+    from grpo_env.training.samplers.vllm_common import ENGINE_SETTINGS
+
+    if args.host not in ("127.0.0.1", "localhost", "::1"):
+        warn(f"anyone who can reach {args.host}:{args.port} can replace the weights and call the workers' methods")
+    command = [sys.executable, "-m", "vllm.entrypoints.launchers.api_server.entry", "--model", args.model]
+    command += ["--host", args.host, "--port", str(args.port)]
+    command += ["--worker-extension-cls", "grpo_env.training.samplers.vllm_extension.WeightReceiver"]
+    for name, value in ENGINE_SETTINGS.items():
+        command += [f"--{name.replace('_', '-')}", value if isinstance(value, str) else json.dumps(value)]
+    notice(f"when it is up, train with: --sampler http://{args.host}:{args.port}")
+    os.execve(
+        sys.executable,
+        [*command, *args.passed_on],
+        {"VLLM_NO_USAGE_STATS": "1", **os.environ, "VLLM_SERVER_DEV_MODE": "1"},
+    )
