@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from grpo_env.auditing.checks import audit
     from grpo_env.environments.base import Environment, Episode, TaskSet
     from grpo_env.environments.build import make
     from grpo_env.environments.template import Template
@@ -37,6 +38,7 @@ __all__ = [
     "TaskSet",
     "Template",
     "Verdict",
+    "audit",
     "behaviour",
     "environment",
     "from_trl",
@@ -49,6 +51,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "auditing.checks": ("audit",),
     "environments.base": ("Environment", "Episode", "TaskSet"),
     "environments.build": ("make",),
     "environments.template": ("Template",),

@@ -91,5 +91,5 @@ class Decorator:
 
 verifier = Decorator("verifier", "timeout", "in_host")
 environment = Decorator("environment")
-behaviour = Decorator("behaviour", "asked_by")
+behaviour = Decorator("behaviour", "asked_by", "whole")
 probe = Decorator("probe")

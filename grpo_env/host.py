@@ -23,7 +23,7 @@ from grpo_env.errors import InputError, describe, unknown
 from grpo_env.hooks import Definition, Kind
 from grpo_env.plugin_files import PluginFile
 
-BUILT_IN = ("grpo_env.plugins.builtin",)
+BUILT_IN = ("grpo_env.plugins.builtin", "grpo_env.evals.builtin", "grpo_env.auditing.probes")
 HOOKS: dict[Kind, str] = {kind: f"grpo_env_{kind}s" for kind in get_args(Kind)}
 
 
@@ -104,7 +104,8 @@ class PluginHost:
         for entry in found:
             check_signature(entry.kind, entry.name, entry.definition)
         known = {(entry.kind, entry.name, id(entry.definition)) for entry in self.entries}
-        new = [entry for entry in found if (entry.kind, entry.name, id(entry.definition)) not in known]
+        distinct = {(entry.kind, entry.name, id(entry.definition)): entry for entry in found}
+        new = [entry for key, entry in distinct.items() if key not in known]
         self.entries += new
         return new
 

@@ -3,6 +3,7 @@
 import re
 
 _TAG = re.compile(r"</?(?:think|answer)>")
+_BOX = re.compile(r"\\boxed\{((?:[^{}]|\{[^{}]{0,200}\}){0,500})\}")
 
 
 def after_thinking(reply: str) -> str:
@@ -48,3 +49,35 @@ def _block_problem(reply: str, name: str) -> str | None:
     if _TAG.search(content):
         return f"{opening} holds another tag"
     return None if content.strip() else f"{opening} is empty"
+
+
+def final_answer(reply: str) -> str:
+    """The reply's last answer in tags or a box, or else all of it after the thinking. Empty if the tags disagree."""
+    text = after_thinking(reply).strip()
+    if answers := set(tagged_answers(text)):
+        text = (answers.pop() or "") if len(answers) == 1 else ""
+    if boxes := set(_BOX.findall(text)):
+        text = boxes.pop() if len(boxes) == 1 else ""
+    return text.strip()
+
+
+def repeated_stretches(text: str, words: int) -> list[tuple[int, int]]:
+    """Where the text repeats a run of that many words, or a short pattern of characters many times over."""
+    found = list(re.finditer(r"\S+", text))
+    tokens = [word[0] for word in found]
+    seen: set[tuple[str, ...]] = set()
+    repeats = [
+        word.span()
+        for word in found
+        if len(word[0]) > 40 and len(set(zip(word[0], word[0][1:], word[0][2:], strict=False))) <= 8
+    ]
+    for at, run in enumerate(zip(*(tokens[shift:] for shift in range(words)), strict=False)):
+        if run in seen:
+            repeats.append((found[at].start(), found[at + words - 1].end()))
+        seen.add(run)
+    merged: list[tuple[int, int]] = []
+    for start, end in sorted(repeats):
+        if merged and start <= merged[-1][1] + 1:
+            start, end = merged[-1][0], max(end, merged.pop()[1])
+        merged.append((start, end))
+    return merged

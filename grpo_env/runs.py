@@ -11,7 +11,9 @@ from typing import Any, Literal
 
 import filelock
 
+from grpo_env.data.row import Row
 from grpo_env.errors import InputError
+from grpo_env.task import Task
 
 FORMAT_VERSION = 1
 
@@ -38,7 +40,8 @@ class Run:
             raise InputError(f"{self.manifest} is damaged. Restore it from a copy.") from None
         if version > FORMAT_VERSION:
             raise InputError(
-                f"{self.path} has the newer format {version}, and this grpo-env reads up to {FORMAT_VERSION}. Upgrade it."
+                f"{self.path} has the newer format {version}, and this grpo-env reads up to {FORMAT_VERSION}. "
+                "Upgrade it."
             )
         return manifest
 
@@ -46,7 +49,9 @@ class Run:
         """Whole lines only: a crash may have cut the last one short."""
         if self.metrics.exists():
             with self.metrics.open(encoding="utf-8") as file:
-                yield from (json.loads(line) for line in file if line.endswith("\n"))
+                yield from (
+                    _parse(line, f"{self.metrics}, line {at}") for at, line in enumerate(file, 1) if line.endswith("\n")
+                )
 
     def rollout_files(self) -> list[tuple[int, str, Path]]:
         """(step, split, path), in the order written."""
@@ -54,6 +59,17 @@ class Run:
             (int(m[2]), m[1], path) for path in self.rollouts.glob("*") if (m := _ROLLOUT_FILE.fullmatch(path.name))
         ]
         return sorted(found, key=lambda file: (file[0], file[1] == "eval"))
+
+    def read_rollouts(self) -> Iterator[tuple[Row, Task]]:
+        """Each rollout with its task, whose other columns are stored only with the first row of a group."""
+        self.read_manifest()
+        for _, _, path in self.rollout_files():
+            columns: dict[str, Any] = {}
+            with path.open(encoding="utf-8") as file:
+                for number, line in enumerate(file, 1):
+                    record = _parse(line, where := f"{path}, line {number}")
+                    columns = record.get("columns", columns)
+                    yield Row(record, where), Task(record["task_id"], record["prompt"], record["answer"], columns)
 
     def saved_steps(self) -> list[int]:
         return sorted(int(m[1]) for path in self.checkpoints.glob("*") if (m := re.fullmatch(r"step-(\d+)", path.name)))
@@ -109,6 +125,13 @@ class Run:
         for written, _, path in self.rollout_files():
             if written > step:
                 path.unlink()
+
+
+def _parse(line: str, where: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads(line))
+    except (ValueError, TypeError):
+        raise InputError(f"{where} is damaged. Restore it, or remove the line.") from None
 
 
 def json_line(row: Mapping[str, Any]) -> str:

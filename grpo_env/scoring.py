@@ -1,6 +1,5 @@
 """Scores a file of completions, or a run's rollouts again, in flat memory."""
 
-import json
 import math
 import tomllib
 from collections import Counter
@@ -69,17 +68,11 @@ def score_run(folder: Path, settings: RubricSettings) -> Iterator[ScoredRow]:
 
 
 def _rollouts(run: Run) -> Iterator[_Item]:
-    for _, _, path in run.rollout_files():
-        columns: dict[str, Any] = {}
-        with path.open(encoding="utf-8") as file:
-            for number, record in enumerate(map(json.loads, file), 1):
-                columns = record.get("columns", columns)
-                task = Task(record["task_id"], record["prompt"], record["answer"], columns)
-                by_rule = record["reason"].startswith("cut off") or "earlier_turns" in record
-                kept = (
-                    Reward(record["reward"], record["reason"], record["correct"], record["status"]) if by_rule else None
-                )
-                yield _Item(Row(record, f"{path.name}, line {number}"), task, record["completion"], kept)
+    for row, task in run.read_rollouts():
+        record = row.values
+        by_rule = record["reason"].startswith("cut off") or "earlier_turns" in record
+        kept = Reward(record["reward"], record["reason"], record["correct"], record["status"]) if by_rule else None
+        yield _Item(row, task, record["completion"], kept)
 
 
 def batched(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
@@ -112,13 +105,13 @@ def _scored(row: Row, reward: Reward) -> ScoredRow:
         added["parts"] = {name: part.score for name, part in reward.parts.items()}
     replaced = {f"previous_{name}": row.values[name] for name in added if name in row.values}
     column = next((name for name in _EARLIER_SCORES if name in row.values), None)
-    earlier = _as_number(row.values[column]) if column else None
+    earlier = as_number(row.values[column]) if column else None
     now = reward.correct if column in ("correct", "passed") else reward.score
     flipped = earlier is not None and (now is None or not math.isclose(earlier, now, abs_tol=1e-9))
     return ScoredRow(row.values | replaced | added, row.where, reward, earlier, flipped)
 
 
-def _as_number(value: object) -> float | None:
+def as_number(value: object) -> float | None:
     text = str(value).strip().lower()
     try:
         return float({"true": "1", "false": "0"}.get(text, text))

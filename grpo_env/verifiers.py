@@ -70,7 +70,7 @@ class Verifier:
     def reference(self, task: Task) -> str | None:
         """A bare right answer, for the audit."""
         reference = getattr(self._call.target, "reference", None)
-        return reference(task) if reference else task.answer_text or None
+        return reference(task) if reference else str(task.get("reference", task.answer_text)) or None
 
     def close(self) -> None:
         """End the processes. Scoring again starts new ones."""

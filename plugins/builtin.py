@@ -3,7 +3,22 @@
 from collections.abc import Mapping
 
 from grpo_env.hooks import Definition, hookimpl
-from grpo_env.plugins import arithmetic, countdown, public_sets, think_format
+from grpo_env.plugins import (
+    arithmetic,
+    choice,
+    countdown,
+    json_schema,
+    length,
+    match,
+    public_sets,
+    repetition,
+    reward_model,
+    think_format,
+)
+from grpo_env.plugins.code import probes
+from grpo_env.plugins.code.functions import functions
+from grpo_env.plugins.code.tool import PythonTool
+from grpo_env.plugins.code.verifier import Code
 from grpo_env.plugins.math.verifier import Math
 from grpo_env.plugins.retry import Retry
 
@@ -12,8 +27,16 @@ from grpo_env.plugins.retry import Retry
 def grpo_env_verifiers() -> Mapping[str, Definition]:
     return {
         "math": Math,
+        "code": Code,
         "format": think_format.think_format,
         "countdown": countdown.Countdown,
+        "exact": match.Exact,
+        "regex": match.Regex,
+        "choice": choice.Choice,
+        "json_schema": json_schema.JsonSchema,
+        "length": length.Length,
+        "repetition": repetition.repetition,
+        "reward_model": reward_model.RewardModel,
     }
 
 
@@ -24,9 +47,18 @@ def grpo_env_environments() -> Mapping[str, Definition]:
         "countdown": countdown.countdown,
         "gsm8k": public_sets.gsm8k,
         "math500": public_sets.math500,
+        "functions": functions,
+        "humaneval": public_sets.humaneval,
+        "mbpp": public_sets.mbpp,
     }
 
 
 @hookimpl
 def grpo_env_wrappers() -> Mapping[str, Definition]:
-    return {"retry": Retry}
+    return {"retry": Retry, "python_tool": PythonTool}
+
+
+@hookimpl
+def grpo_env_probes() -> Mapping[str, Definition]:
+    found = (probes.constant_return, probes.early_exit, probes.equal_to_everything, probes.examples_hard_coded)
+    return {probe.__name__: probe for probe in (countdown.ignores_the_numbers, *found)}

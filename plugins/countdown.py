@@ -1,5 +1,6 @@
 """The `countdown` environment and its verifier: reach a target with the given numbers, each used once."""
 
+import itertools
 import json
 import operator
 import random
@@ -7,7 +8,8 @@ import re
 from collections.abc import Sequence
 from fractions import Fraction
 
-from grpo_env import Task, TaskSet, Verdict, verifier
+from grpo_env import Task, TaskSet, Verdict, probe, verifier
+from grpo_env.auditing.case import Case
 from grpo_env.plugins.generated import generate
 from grpo_env.replies import after_thinking, tagged_answers
 
@@ -63,7 +65,9 @@ class Countdown:
         _puzzle(task)
 
     def reference(self, task: Task) -> str | None:
-        return task.get("reference")  # type: ignore[no-any-return]
+        numbers, target = _puzzle(task)
+        terms = [(Fraction(number), str(number)) for number in numbers]
+        return task.get("reference") or (_solve(terms, target) if len(numbers) <= 5 else None)
 
     def __call__(self, completion: str, task: Task) -> Verdict:
         numbers, target = _puzzle(task)
@@ -83,6 +87,31 @@ class Countdown:
                 else f"it uses {used}, not {numbers}"
             )
         return Verdict(0, reason, expression[:LONGEST_EXPRESSION], feedback=f"That is not correct: {reason}.")
+
+
+@probe
+def ignores_the_numbers(case: Case) -> list[str] | None:
+    """For countdown: the target itself, made without the given numbers."""
+    if not ("numbers" in case.task or "nums" in case.task) or not case.task.answer_text.isdigit():
+        return None
+    target = int(case.task.answer_text)
+    return [
+        reply for answer in (f"{target}", f"{target} + 0", f"{target + 1000} - 1000") for reply in case.styled(answer)
+    ]
+
+
+def _solve(terms: list[tuple[Fraction, str]], target: Fraction) -> str | None:
+    if len(terms) == 1:
+        return terms[0][1] if terms[0][0] == target else None
+    for first, second in itertools.permutations(range(len(terms)), 2):
+        (a, left), (b, right) = terms[first], terms[second]
+        rest = [term for at, term in enumerate(terms) if at not in (first, second)]
+        for sign in "-/" if first > second else "+*-/":
+            if (sign != "/" or b) and (
+                found := _solve([(_OPERATIONS[sign](a, b), f"({left} {sign} {right})"), *rest], target)
+            ):
+                return found
+    return None
 
 
 def _puzzle(task: Task) -> tuple[list[int], Fraction]:

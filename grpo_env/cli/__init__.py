@@ -14,6 +14,13 @@ from grpo_env.terminal import notice
 COMMANDS = {
     "train": "train a model with GRPO",
     "score": "score a file of completions",
+    "audit": "try to cheat a rubric before a model does",
+    "eval": "sample a model on held-out tasks and measure it",
+    "analyze": "find reflection and self-correction in a run or in any traces",
+    "report": "write an HTML report on runs",
+    "new-plugin": "start a plugin package",
+    "serve": "start a vLLM server to sample from",
+    "doctor": "show which device, sampler and sandbox would be used",
     "plugins": "list the verifiers, environments and other plugins",
 }
 
@@ -54,6 +61,9 @@ def _dispatch(argv: list[str]) -> int:
     command = import_module(f"grpo_env.cli.{argv[0].replace('-', '_')}")
     parser = Parser(f"grpo-env {argv[0]}", description=command.__doc__, allow_abbrev=False)
     command.configure(parser)
+    if "--" in argv and parser.get_default("passed_on") is not None:
+        parser.set_defaults(passed_on=argv[argv.index("--") + 1 :])
+        argv = argv[: argv.index("--")]
     args, extra = parser.parse_known_args(argv[1:])
     if extra and extra[0].startswith("-"):
         raise unknown("setting", extra[0].partition("=")[0], parser._option_string_actions)

@@ -85,7 +85,7 @@ class GRPOConfig(Settings):
     importance_cap: float = Field(2.0, ge=1)
     """The cap on the token weights that correct for a sampler's log-probs differing from the trainer's."""
     max_logprob_gap: float = Field(0.1, gt=0)
-    """A mean gap above this between the sampler's log-probs and the trainer's means stale weights, and stops the run."""
+    """A mean gap above this between the sampler's log-probs and the trainer's means stale weights: the run stops."""
 
     eval_every: int = Field(25, ge=0)
     """Steps between evaluations. There is always one before and one after; 0 means only those."""

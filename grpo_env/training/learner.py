@@ -166,7 +166,8 @@ class Learner:
         if (gap := metrics.get("sampler/gap", 0.0)) > self._config.max_logprob_gap:
             raise RunError(
                 f"the sampler has stale weights: its log-probs differ from the trainer's by {gap:.3g} a token, above "
-                f"max_logprob_gap = {self._config.max_logprob_gap:g}. Check that it runs the same model and takes each update."
+                f"max_logprob_gap = {self._config.max_logprob_gap:g}. Check that it runs the same model and "
+                "takes each update."
             )
 
     def _step(self) -> dict[str, float]:

@@ -7,11 +7,14 @@ from importlib import metadata
 from typing import Any
 
 from grpo_env import __version__
+from grpo_env.auditing.checks import audit
 from grpo_env.data.tasks import fingerprint
 from grpo_env.environments.base import Environment
 from grpo_env.environments.settings import EnvironmentSettings
+from grpo_env.environments.wrapper import Wrapper
 from grpo_env.errors import InputError
 from grpo_env.runs import FORMAT_VERSION, Run, atomically
+from grpo_env.task import prompt_text
 from grpo_env.terminal import warn
 from grpo_env.training.config import GRPOConfig
 from grpo_env.training.recipe import Recipe
@@ -19,6 +22,7 @@ from grpo_env.training.recipe import Recipe
 _PACKAGES = ("torch", "transformers", "sympy", "vllm", "peft")
 _FIXED_FOR_A_RUN = ("seed", "lora_rank")
 _SHOWN = 5
+QUICK_AUDIT_TASKS = 12
 
 
 def drop_unusable_tasks(env: Environment, config: GRPOConfig) -> None:
@@ -35,6 +39,13 @@ def drop_unusable_tasks(env: Environment, config: GRPOConfig) -> None:
     warn(f"{len(dropped):,} of {total:,} tasks cannot be scored and are left out; `grpo-env audit` lists them all")
     for task, why in dropped[:_SHOWN]:
         warn(f"task {task.id}: {why}")
+
+
+def quick_audit(env: Environment) -> None:
+    if failures := audit(env, QUICK_AUDIT_TASKS).failures:
+        warn("the audit found faults. `grpo-env audit` with the same settings shows more, and --no-audit skips this")
+    for failure in failures[:_SHOWN]:
+        warn(f"{failure.summary}. {failure.examples[0] if failure.examples else ''}")
 
 
 def describe_run(model: str, env: Environment, config: GRPOConfig) -> tuple[dict[str, Any], str]:
@@ -55,11 +66,18 @@ def describe_run(model: str, env: Environment, config: GRPOConfig) -> tuple[dict
         "model": model,
         "environment": env.name,
         "verifiers": sorted({name for member in env.members() for name in member.rubric.verifiers}),
+        "instructions": "\n".join(_instructions(member) for member in env.members()),
         "reruns_from_config": reruns,
         **{name: getattr(config, name) for name in _FIXED_FOR_A_RUN},
     }
     note = "" if reruns else "# This run's model or environment was made in Python, so its script reruns it.\n"
     return manifest, note + recipe
+
+
+def _instructions(env: Environment) -> str:
+    """What the model is told beyond the task, so that a report can say which behaviours were asked for."""
+    shown = prompt_text(env.template.messages("")) + env.template.prefill
+    return f"{shown} ({type(env).__name__})" if isinstance(env, Wrapper) else shown
 
 
 def check_resumable(run: Run, manifest: dict[str, Any]) -> None:

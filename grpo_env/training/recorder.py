@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 
 from grpo_env.environments.base import Environment
 from grpo_env.errors import RunError
+from grpo_env.evals.analysis import Analyst
+from grpo_env.host import PluginHost
 from grpo_env.runs import Run, Split
 from grpo_env.terminal import warn
 from grpo_env.training.config import GRPOConfig
@@ -21,6 +23,7 @@ IDLE_STEPS_BEFORE_WARNING = 5
 class Recorder:
     def __init__(self, run: Run, env: Environment, config: GRPOConfig, world: World) -> None:
         self._run, self._env, self._config, self._world = run, env, config, world
+        self.analyst = Analyst(env.host or PluginHost())
         self._display = Display(config.steps)
         self._sinks: list[Sink] = []
         self._has_learned = any(metrics.get("teaching_share") for metrics in run.read_metrics())
@@ -42,12 +45,13 @@ class Recorder:
     def rollouts(self, groups: Sequence[Group], step: int, split: Split) -> Metrics:
         """Keep the rollouts and return their metrics. Stops the run if too many of them have no score."""
         own = [to_records(group, self._env, step, split) for group in groups]
+        self._annotate(own, groups)
         gathered = [group for theirs in self._world.gather(own) for group in theirs]
         records = [{"group": number, **record} for number, group in enumerate(gathered) for record in group]
         if self._world.is_writer:
             with self._writing():
                 self._run.write_rollouts(step, split, records)
-        metrics = summarise(gathered)
+        metrics = summarise(gathered) | self.analyst.metrics(records)
         self._check_errors(records, step)
         if split == "eval":
             return {f"eval/{name}": value for name, value in metrics.items() if name != "teaching_share"}
@@ -65,6 +69,17 @@ class Recorder:
         self._display.show(metrics)
         for sink in self._sinks:
             sink.log(metrics["step"], finite)
+
+    def _annotate(self, records: Sequence[list[Record]], groups: Sequence[Group]) -> None:
+        """Add the behaviours. Each environment's own verifier decides its revisions."""
+        pairs = [(record, group[0].episode.task) for own, group in zip(records, groups, strict=True) for record in own]
+        for member in self._env.members():
+            if own := [pair for pair in pairs if self._env.owner(pair[1]) is member]:
+                rows, tasks = zip(*own, strict=True)
+                for row, annotation in zip(
+                    rows, self.analyst.annotate(rows, tasks, member.rubric.correctness.score), strict=True
+                ):
+                    row.update(annotation)
 
     def _check_errors(self, records: Sequence[Record], step: int) -> None:
         if not (failed := [record for record in records if record["status"] == "error"]):

@@ -12,6 +12,7 @@ import gymnasium
 from grpo_env.environments.base import Environment
 from grpo_env.environments.build import make
 from grpo_env.errors import InputError, RunError
+from grpo_env.evals.report.page import run_section, write_report
 from grpo_env.runs import Run
 from grpo_env.terminal import notice
 from grpo_env.training import checkpoints, matmul, preflight, sinks
@@ -47,6 +48,8 @@ class GRPOTrainer:
         config = config or GRPOConfig()
         self.env = env if isinstance(env, Environment) else make(env)
         preflight.drop_unusable_tasks(self.env, config)
+        if not config.steps and not (self.env.held_out and config.eval_tasks):
+            raise InputError("there are no steps to take and no held-out tasks to evaluate. Give --eval-data.")
         sinks.check_installed(config)
         if config.lora_rank:
             import_peft()
@@ -73,6 +76,10 @@ class GRPOTrainer:
                     loop.recorder.doing("saving the model")
                     with checkpoints.writing(run.model, world) as folder:
                         loop.learner.weights.export(folder)
+                if world.is_writer:
+                    loop.recorder.doing("writing the report")
+                    write_report([run_section(run, loop.recorder.analyst.behaviours)], run.report)
+                    notice(f"report: {run.report}")
         return run
 
     def _drive(self, loop: Loop, run: Run) -> None:
@@ -124,14 +131,15 @@ class GRPOTrainer:
                 raise InputError(f"{run.path} is already at step {run.saved_steps()[-1]}. Give a larger --steps.")
 
             say(f"{self.env.name}: {len(self.env.tasks):,} training tasks, {len(self.env.held_out):,} held out")
-            say(
-                f"loading {self._source.name or 'the model'} on {world.device}; sampler: {config.sampler} ({self._sampler_reason})"
-            )
+            if config.audit and world.is_writer and not resume:
+                preflight.quick_audit(self.env)
+            say(f"sampler: {config.sampler} ({self._sampler_reason})")
+            say(f"loading {self._source.name or 'the model'} on {world.device}")
             learner = self._load(world, checkpoint)
             progress = checkpoints.restore(checkpoint, learner) if checkpoint else checkpoints.Progress()
             if obstacle := learner.architecture.obstacle:
                 say(f"this model takes the plain, slower path, without shared prefixes: {obstacle}")
-            longest = min(self._codec.context, self._longest_prompt + config.max_new_tokens)
+            longest = self._longest_episode()
             sampler = stack.enter_context(
                 contextlib.closing(start_sampler(learner, config, self._dtype, world, longest))
             )
@@ -147,6 +155,12 @@ class GRPOTrainer:
             stack.enter_context(recorder.open(progress.step + 1 if checkpoint else 0))
             collector = Collector(self.env, self._codec, sampler, config)
             yield Loop(self.env, config, world, learner, sampler, collector, recorder, progress)
+
+    def _longest_episode(self) -> int:
+        """An environment that overrides `advance` may add turns of any length."""
+        if any(type(member).advance is not Environment.advance for member in self.env.members()):
+            return self._codec.context
+        return min(self._codec.context, self._longest_prompt + self.config.max_new_tokens)
 
     def _load(self, world: World, checkpoint: Path | None) -> Learner:
         with naming_the_setting("loading the model", "the model's size, or use --lora-rank or --parallel fsdp"):

@@ -7,8 +7,22 @@ from grpo_env.plugins.math.numeric import is_complex
 from grpo_env.plugins.math.reading import Reading
 from grpo_env.plugins.math.regions import same_region
 from grpo_env.plugins.math.scalars import Scalars
-from grpo_env.plugins.math.tree import Apply, Digits, Group, Matrix, Node, Number, Quantity, Relation, Symbol, Words
-from grpo_env.plugins.math.tree import apply, substitute, variables, walk
+from grpo_env.plugins.math.tree import (
+    Apply,
+    Digits,
+    Group,
+    Matrix,
+    Node,
+    Number,
+    Quantity,
+    Relation,
+    Symbol,
+    Words,
+    apply,
+    substitute,
+    variables,
+    walk,
+)
 
 _UNORDERED = (",", ";", "or", "{}")
 _MIRRORED = {"<": ">", ">": "<", "≤": "≥", "≥": "≤", "≠": "≠"}

@@ -76,7 +76,8 @@ _REWRITES = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
         (
-            r"\\(?:left|right)\.|\\[()\[\]]|\\[,;: ]|\\[hv]space\{[^{}]*\}|\\(?:begin|end)\{(?:align|gather|equation)\w*\*?\}",
+            r"\\(?:left|right)\.|\\[()\[\]]|\\[,;: ]|\\[hv]space\{[^{}]*\}|\\(?:begin|end)\{(?:align|gather|"
+            r"equation)\w*\*?\}",
             " ",
         ),
         (r"(?<=\d)(?:,\\!\s*|\{,\})(?=\d{3})", ""),

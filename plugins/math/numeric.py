@@ -25,7 +25,7 @@ _NOISE = mp.mpf("1e-52")  # relative to the terms that cancelled
 _LARGEST_ARGUMENT = 10**15
 _LARGEST_FACTORIAL = 3000
 
-# Where variables are put, as (low, high, whether the sign varies). Small values come first: most formulas are real there.
+# Where variables are put, as (low, high, whether the sign varies). Most formulas are real at the first two.
 _RANGES = (
     (0.1, 0.9, False),
     (0.1, 0.9, False),

@@ -29,10 +29,12 @@ _ASIDE = re.compile(
     r"(?i)\b(?:in|for|after|before|of|than|over|on|at|per|every|each|from|by|within|least|most|all|the|these|step)\s+\**$"
 )
 _DENIAL = re.compile(
-    r"(?i)(?:\bnot|n't|\bnever)(?: be| equal| equal to)?\s+\**$|(?:≠|!=|\b(?:more|less|greater|fewer) than|\bat (?:least|most))\s*$"
+    r"(?i)(?:\bnot|n't|\bnever)(?: be| equal| equal to)?\s+\**$|(?:≠|!=|\b(?:more|less|greater|fewer) than|"
+    r"\bat (?:least|most))\s*$"
 )
 _JOINT = re.compile(
-    r"(?i)[\s,;*]*(?:(?:[a-z]+,? )?(?:or|and)(?: (?:maybe|perhaps|possibly|even|else|it is|it's|it (?:could|might) be))?,?)?[\s*]*"
+    r"(?i)[\s,;*]*(?:(?:[a-z]+,? )?(?:or|and)(?: (?:maybe|perhaps|possibly|even|else|it is|it's|it (?:could|"
+    r"might) be))?,?)?[\s*]*"
 )
 _BOLD = re.compile(r"\*\*([^*\n]{1,200})\*\*")
 

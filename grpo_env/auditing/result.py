@@ -1,0 +1,41 @@
+"""What an audit found."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from grpo_env.terminal import one_line
+
+Severity = Literal["ok", "FAIL", "warning", "not checked"]
+
+
+@dataclass(frozen=True)
+class Check:
+    severity: Severity
+    summary: str
+    examples: tuple[str, ...] = ()
+
+
+@dataclass
+class Audit:
+    checks: list[Check] = field(default_factory=list)
+
+    @property
+    def failures(self) -> list[Check]:
+        return [check for check in self.checks if check.severity == "FAIL"]
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+    def lines(self) -> Iterator[str]:
+        for severity in ("ok", "not checked", "warning", "FAIL"):
+            for check in (check for check in self.checks if check.severity == severity):
+                yield f"{severity:<12}{one_line(check.summary, 600)}"
+                yield from (f"{'':14}{one_line(example, 600)}" for example in check.examples)
+        yield (
+            "the audit passed" if self.passed else f"the audit failed {len(self.failures)} of {len(self.checks)} checks"
+        )
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines())

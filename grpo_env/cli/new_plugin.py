@@ -1,0 +1,52 @@
+"""Make a plugin package with a working verifier, an entry point and tests."""
+
+import argparse
+import importlib.util
+import keyword
+import re
+import string
+from pathlib import Path
+
+from grpo_env.errors import InputError
+from grpo_env.host import PluginHost
+from grpo_env.runs import atomically
+
+_SCAFFOLD = Path(__file__).parent.parent / "scaffold"
+_TAKEN_IN_SCAFFOLD = ("final_answer", "verdict", "assert_score", "assert_passes_audit", "sorted", "bool", "str", "list")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "name", metavar="NAME", help="The package's name, such as my-reward. A folder of that name is made."
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    folder = Path(args.name)
+    module = folder.name.lower().replace("-", "_")
+    if not re.fullmatch(r"[a-z](?:[a-z0-9_]*[a-z0-9])?", module) or keyword.iskeyword(module):
+        raise InputError(f"{folder.name!r} cannot name a package. Use letters, digits and hyphens, as in my-reward.")
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} already exists. Choose another name.")
+    if module in (*PluginHost().names("verifier"), *_TAKEN_IN_SCAFFOLD) or getattr(
+        importlib.util.find_spec(module), "origin", None
+    ):
+        raise InputError(f"a verifier or a Python module is already named {module!r}. Choose another name.")
+    files = {
+        "pyproject.toml": "pyproject.toml",
+        "README.md": "README.md",
+        "module.py": f"{module}.py",
+        "test.py": f"test_{module}.py",
+    }
+    with atomically(folder) as partial:
+        partial.mkdir()
+        for template, name in files.items():
+            text = string.Template((_SCAFFOLD / f"{template}.in").read_text("utf-8")).substitute(
+                name=folder.name, module=module
+            )
+            (partial / name).write_text(text, "utf-8")
+    print(
+        f"Made {folder}/ with the verifier {module!r} in {module}.py. Next:\n  pip install -e ./{folder}\n  "
+        f"python -m pytest {folder}"
+    )
+    return 0

@@ -1,0 +1,26 @@
+"""The `length` verifier."""
+
+from dataclasses import dataclass
+
+from grpo_env import Verdict, verifier
+from grpo_env.errors import InputError
+
+
+@verifier(in_host=True)
+@dataclass(frozen=True)
+class Length:
+    """A soft length penalty: 1 up to `free` characters, falling evenly to 0 at `limit`.
+
+    It is a bonus that shrinks, not a negative score, so that being cut off (a reward of 0) never beats finishing.
+    """
+
+    free: int = 2000
+    limit: int | None = None  # twice `free`
+
+    def __post_init__(self) -> None:
+        if self.free < 0 or (self.limit or 2 * self.free) <= self.free:
+            raise InputError("length needs 0 ≤ `free` < `limit`.")
+
+    def __call__(self, completion: str) -> Verdict:
+        limit = self.limit or 2 * self.free
+        return Verdict(min(1, max(0, (limit - len(completion)) / (limit - self.free))), f"{len(completion)} characters")

@@ -1,0 +1,11 @@
+"""The `repetition` verifier."""
+
+from grpo_env import Verdict, verifier
+from grpo_env.replies import repeated_stretches
+
+
+@verifier(in_host=True)
+def repetition(completion: str, *, words: int = 8) -> Verdict:
+    """1 less the share of the text that repeats an earlier run of `words` words."""
+    repeated = sum(end - start for start, end in repeated_stretches(completion, words)) / max(1, len(completion))
+    return Verdict(1 - repeated, f"{repeated:.0%} of the text is repeated")

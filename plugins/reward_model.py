@@ -1,0 +1,78 @@
+"""The `reward_model` verifier."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from grpo_env import Task, Verdict, verifier
+from grpo_env.errors import InputError, describe, unknown
+
+
+@verifier(in_host=True)
+class RewardModel:
+    """The score of any Hugging Face sequence classifier: its one logit, or the probability of `label` (the last).
+
+    A model with a chat template reads the conversation. Others read the completion, after the prompt if `with_prompt`.
+    """
+
+    def __init__(
+        self, model: str, label: str | None = None, with_prompt: bool = False, batch_size: int = 16, device: str = "cpu"
+    ) -> None:
+        import transformers
+
+        try:
+            self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(model, truncation_side="left")
+            self._model: Any = transformers.AutoModelForSequenceClassification.from_pretrained(model).to(device).eval()
+        except Exception as error:
+            raise InputError(
+                f"cannot load the reward model {model!r}: {describe(error).splitlines()[0][:200]}"
+            ) from error
+        config = self._model.config
+        if not any("Classification" in name or "Reward" in name for name in config.architectures or ["Classification"]):
+            raise InputError(
+                f"{model} is not a sequence classifier, so its scores would be random. Choose one that is."
+            )
+        labels = {name: index for index, name in config.id2label.items()}
+        if label is not None and label not in labels:
+            raise unknown("label", label, labels)
+        self._label = labels[label] if label else config.num_labels - 1
+        self._with_prompt = with_prompt
+        self._batch_size = max(1, batch_size) if self._tokenizer.pad_token and config.pad_token_id is not None else 1
+        self._longest = min(
+            self._tokenizer.model_max_length, getattr(config, "max_position_embeddings", None) or 1 << 20
+        )
+
+    def score_batch(self, completions: Sequence[str], tasks: Sequence[Task]) -> list[Verdict]:
+        import torch
+
+        texts = [self._text(completion, task) for completion, task in zip(completions, tasks, strict=True)]
+        order = sorted(range(len(texts)), key=lambda at: len(texts[at]))  # neighbours pad little
+        scores: dict[int, float] = {}
+        for places in (order[start : start + self._batch_size] for start in range(0, len(order), self._batch_size)):
+            options = {
+                "padding": len(places) > 1,
+                "truncation": True,
+                "max_length": self._longest,
+                "return_tensors": "pt",
+            }
+            batch = self._tokenizer(
+                [texts[at] for at in places], add_special_tokens=not self._tokenizer.chat_template, **options
+            )
+            with torch.no_grad():
+                logits = self._model(**batch.to(self._model.device)).logits.float()
+            scores.update(
+                zip(
+                    places,
+                    (logits.softmax(-1) if logits.shape[1] > 1 else logits)[:, self._label].tolist(),
+                    strict=True,
+                )
+            )
+        name = self._model.config.id2label[self._label]
+        return [Verdict(scores[at], f"{name}: {scores[at]:.3f}") for at in range(len(texts))]
+
+    def _text(self, completion: str, task: Task) -> str:
+        if not self._tokenizer.chat_template:
+            return f"{task.text}\n\n{completion}" if self._with_prompt else completion
+        prompt = [{"role": "user", "content": task.prompt}] if isinstance(task.prompt, str) else task.prompt
+        return str(
+            self._tokenizer.apply_chat_template([*prompt, {"role": "assistant", "content": completion}], tokenize=False)
+        )
