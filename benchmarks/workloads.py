@@ -17,7 +17,7 @@ PHASES = ("sample", "score", "update", "step")
 _COMMON = {"group_size": 8, "top_p": 1.0, "learning_rate": 1e-5, "precision": "fp32", "sampler": "torch"}
 WORKLOADS: dict[str, dict[str, Any]] = {
     "short": {**_COMMON, "prompts_per_step": 4, "max_new_tokens": 24, "kl_coef": 0.0, "steps": 20},
-    "short-kl": {**_COMMON, "prompts_per_step": 4, "max_new_tokens": 24, "kl_coef": 0.04, "steps": 10},
+    "short-kl": {**_COMMON, "prompts_per_step": 4, "max_new_tokens": 24, "kl_coef": 0.04, "steps": 5},
     "long": {**_COMMON, "prompts_per_step": 2, "max_new_tokens": 192, "kl_coef": 0.04, "steps": 2},
 }
 

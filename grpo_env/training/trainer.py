@@ -22,7 +22,7 @@ from grpo_env.training.config import GRPOConfig
 from grpo_env.training.interrupts import Stopped, deferred_signals
 from grpo_env.training.learner import Learner
 from grpo_env.training.loop import Loop
-from grpo_env.training.memory import naming_the_setting
+from grpo_env.training.memory import keep_freed_memory, naming_the_setting
 from grpo_env.training.models import Model, ModelSource, choose_device, choose_dtype, import_peft
 from grpo_env.training.recorder import Recorder
 from grpo_env.training.samplers.choice import choose_sampler, start_sampler
@@ -163,6 +163,8 @@ class GRPOTrainer:
         return min(self._codec.context, self._longest_prompt + self.config.max_new_tokens)
 
     def _load(self, world: World, checkpoint: Path | None) -> Learner:
+        if world.device.type == "cpu":
+            keep_freed_memory()
         with naming_the_setting("loading the model", "the model's size, or use --lora-rank or --parallel fsdp"):
             weights = Weights(self._source, self.config, self._dtype)
             self.model = weights.model
