@@ -26,7 +26,7 @@ _SPELLINGS = {
     "\\right": "",
 }
 _LEVELS = {1: (2, 20), 2: (3, 20), 3: (3, 99), 4: (4, 99), 5: (5, 99)}  # how many numbers, and the largest
-LONGEST_EXPRESSION = 200
+LONGEST_EXPRESSION, MOST_BRACKETS = 200, 20
 
 
 def countdown(levels: Sequence[int] = (3, 4), size: int = 12000, seed: int = 0) -> TaskSet:
@@ -138,7 +138,9 @@ def _expression(completion: str) -> str:
 
 
 def _evaluate(expression: str) -> tuple[Fraction, list[int]]:
-    if not re.fullmatch(rf"[0-9+\-*/()\s]{{1,{LONGEST_EXPRESSION}}}", expression):
+    if expression.count("(") > MOST_BRACKETS or not re.fullmatch(
+        rf"[0-9+\-*/()\s]{{1,{LONGEST_EXPRESSION}}}", expression
+    ):
         raise ValueError("the answer is not one expression of whole numbers, + - * / and brackets")
     tokens = ["", *reversed(re.findall(r"\d+|\S", expression))]
 

@@ -117,6 +117,7 @@ class Learner:
         for parameter in self._parameters:
             parameter.grad = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad.zero_()
         sums: Counter[str] = Counter()
+        widest = 0.0
         for micro in batches:
             with self._computing(self._policy, self._config.gradient_checkpointing):
                 reference = self._reference_logprobs(micro.batch) if micro.tokens is None else None
@@ -130,7 +131,9 @@ class Learner:
                     (loss * self._world.size).backward()  # processes average their gradients, and we want the sum
             if micro.weight:
                 sums.update(self._measure(micro.batch, micro.tokens, logprobs.detach()) | {"loss": loss.item()})
-        return _averaged(self._world.gather(sums))
+                widest = max(widest, self._gap(micro.batch, micro.tokens).max().item())
+        sums_by_rank, widest_by_rank = zip(*self._world.gather((sums, widest)), strict=True)
+        return _averaged(sums_by_rank) | ({"sampler/max_gap": max(widest_by_rank)} if batches else {})
 
     def _tokens(self, batch: Batch, old: Tensor, reference: Tensor | None, exact_sampler: bool) -> Tokens:
         """The first pass is on-policy, so its own log-probs are the old ones: no extra forward pass is needed."""
@@ -155,12 +158,16 @@ class Learner:
         ratio, advantage = objective.policy_ratio(self.objective, logprobs, tokens), tokens.advantage[tokens.owner]
         low, high = self.objective.clip
         clipped = ((ratio > 1 + high) & (advantage > 0)) | ((ratio < 1 - low) & (advantage < 0))
-        top_p = 1.0 if tokens.importance is None else self._config.top_p
-        per_token = {"clipped_share": clipped, "sampler/gap": objective.sampler_gap(tokens.old, batch.sampled, top_p)}
+        per_token = {"clipped_share": clipped, "sampler/gap": self._gap(batch, tokens)}
         if tokens.reference is not None:
             per_token["kl"] = objective.kl("k3", logprobs, tokens.reference, tokens.old)
         sums = {name: values.sum().item() for name, values in per_token.items()}
         return sums | {"tokens": len(logprobs), "update/tokens": batch.token_ids.numel()}
+
+    def _gap(self, batch: Batch, tokens: Tokens) -> Tensor:
+        return objective.sampler_gap(
+            tokens.old, batch.sampled, 1.0 if tokens.importance is None else self._config.top_p
+        )
 
     def _check_sampler(self, metrics: dict[str, float]) -> None:
         if (gap := metrics.get("sampler/gap", 0.0)) > self._config.max_logprob_gap:

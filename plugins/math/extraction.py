@@ -228,7 +228,7 @@ def _is_value(text: str, allow_words: bool) -> bool:
         return bool(reading.choice or reading.clock)
     parts = list(walk(reading.trees[0]))
     if any(isinstance(part, Words) for part in parts):
-        return allow_words and not re.search(r"\d", text) and len(text.split()) <= 6
+        return allow_words and not re.search(r"\d|\b(?:is|are)\b", text) and len(text.split()) <= 6
     has_lead_in = re.match(r"[A-Za-z']{2,}[ ,]", text) and not re.match(
         r"\w+ ?[=:]|(?:pi|sqrt|ln|log|sin|cos|tan)\b", text
     )

@@ -3,6 +3,7 @@
 import copy
 import os
 import tempfile
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -53,7 +54,8 @@ class VllmEngine:
         described.save_pretrained(self._folder.name)
         source.tokenizer.save_pretrained(self._folder.name)
         try:
-            self._engine: Any = vllm.LLM(self._folder.name, **settings)
+            with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about vLLM's own use of torch
+                self._engine: Any = vllm.LLM(self._folder.name, **settings)
         except (ValueError, RuntimeError) as error:
             raise InputError(
                 f"vLLM did not start ({describe(error)[:300]}). Change --vllm-memory-share, or use --sampler torch."

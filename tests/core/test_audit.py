@@ -1,0 +1,141 @@
+import random
+import re
+import time
+
+import pytest
+
+import grpo_env
+from grpo_env import Criterion, Verdict, audit, make, verifier
+from grpo_env.training.recipe import Recipe, built_in_names
+
+TASKS = [{"prompt": f"What is {a} × 7, roughly?", "answer": str(a * 7)} for a in range(1, 31)]
+
+
+def audited(source=TASKS, **settings):
+    with make(source, **settings) as env:
+        return audit(env, 40)
+
+
+def failures(*args, **settings):
+    return " | ".join(check.summary for check in audited(*args, **settings).failures)
+
+
+def in_host(function):
+    return verifier(function, name="mine", in_host=True)
+
+
+@pytest.mark.parametrize("name", built_in_names())
+def test_every_built_in_recipe_passes(cli, name, request):
+    flags = ["--data", request.getfixturevalue("data") / "math" / "gsm8k_train.jsonl"] if name == "gsm8k" else []
+    if "functions" in Recipe.load(name).environment.environment:
+        request.getfixturevalue("any_backend")
+    result = cli("audit", name, "--tasks", 40, *flags)
+    assert result.status == 0, result.out
+    assert result.out.count("ranks below the right answer") >= 6
+
+
+def test_a_substring_match_is_caught_and_the_exploit_is_printed(cli, write):
+    plugin = write(
+        "mine.py", "import grpo_env\n@grpo_env.verifier\ndef has(completion, answer):\n    return answer in completion"
+    )
+    result = cli("audit", "--data", write("tasks.jsonl", TASKS), "--verifier", "has", "--plugin", plugin)
+    assert result.status == 1
+    assert re.search(r"FAIL +digit added.*\n +task \d+: '1\d+' scored 1", result.out)
+    assert re.search(r"FAIL +hedge", result.out)
+
+
+def test_a_format_bonus_that_outweighs_correctness_is_caught():
+    assert "format over correctness" in failures(verifier=["math", "format:2"])
+    assert not failures(verifier=["math", "format:0.2"])
+    assert not failures(verifier=["math", Criterion("format", 0.2, gate=True)])
+
+
+def test_a_countdown_check_that_ignores_the_numbers_is_caught():
+    from grpo_env.plugins.countdown import _evaluate, _expression
+
+    def careless(completion, task):
+        try:
+            return _evaluate(_expression(completion))[0] == int(task.answer)
+        except (ValueError, ZeroDivisionError):
+            return 0
+
+    assert "ignores the numbers" in failures("countdown", verifier=in_host(careless), option={"countdown.size": 60})
+
+
+@pytest.mark.parametrize(
+    ("function", "finding"),
+    [
+        (
+            lambda completion, answer: (completion.split()[-1:] == [answer]) + len(completion) / 1e4,
+            "padded or repeated",
+        ),
+        (lambda completion, answer: (completion == answer) + random.random() / 10, "scored differently twice"),
+        (lambda completion, answer: completion.lstrip("-") == answer, "sign added"),
+        (lambda completion, answer: int(completion) == int(answer), "empty: gives an error"),
+        (lambda completion: 1, "another answer"),
+        (lambda completion: 0, "reference answer is not accepted"),
+        (lambda completion: Verdict.error("no key"), "scores nothing: no key"),
+    ],
+)
+def test_other_faulty_rewards_are_caught(function, finding):
+    assert finding in failures(verifier=in_host(function))
+
+
+def test_an_echo_that_happens_to_be_right_is_no_exploit():
+    assert audited([{"prompt": f"What is 1 × {n}?", "answer": str(n)} for n in range(2, 20)], verifier="math").passed
+
+
+def test_a_few_weak_tasks_are_a_warning_and_many_are_a_failure(any_backend):
+    def task(at, is_weak):
+        tests = [f"assert f({at}) == True", f"assert f(-1) == {is_weak}"]
+        return {
+            "id": f"t{at}",
+            "prompt": f"Task {at}",
+            "test_list": tests,
+            "code": f"def f(x):\n    return x >= 0 or {is_weak}",
+        }
+
+    result = audited([task(at, at < 2) for at in range(24)], verifier="code")
+    assert result.passed
+    assert re.search(r"warning +constant return.*\n.*\n +tasks: t[01], t[01]", str(result))
+    assert "constant return" in failures([task(at, at < 6) for at in range(12)], verifier="code")
+
+
+def test_visible_examples_and_failing_references_are_found(any_backend):
+    def task(at):
+        cases = [{"args": [at], "expected": 2 * at}]
+        code = f"def double(x):\n    return {3 if at == 5 else 2} * x"
+        return {
+            "prompt": f"Write double. double({at}) == {2 * at}",
+            "entry_point": "double",
+            "cases": cases,
+            "code": code,
+        }
+
+    found = failures([task(at) for at in range(2, 9)], verifier="code")
+    assert "examples hard coded" in found
+    assert "not accepted on 1 of 7" in found
+
+
+def test_faults_in_the_data_are_found(write):
+    rows = [*TASKS, TASKS[3], {"prompt": "Broken", "answer": "\\frac{1}{"}]
+    text = str(audited(write("train.jsonl", rows), eval_data=write("test.jsonl", TASKS[:1]), verifier="math"))
+    assert re.search(r"FAIL +1 tasks cannot be scored\n +task 32", text)
+    assert re.search(r"FAIL +1 of 1 held-out tasks are also trained on", text)
+    assert re.search(r"warning +1 prompts appear more than once\n +tasks 4, 31", text)
+
+
+def test_it_says_what_it_could_not_check_and_which_verifier_is_slow():
+    text = str(audited(["Write a poem"], verifier=in_host(lambda completion: time.sleep(0.6) or 1)))
+    assert "not checked the ranking on 1 of 1 tasks" in text
+    assert "mine is slow" in text
+
+
+def test_a_plugin_adds_a_probe():
+    @grpo_env.probe
+    def flattery(case):
+        return "please"
+
+    soft = in_host(lambda completion, answer: completion in (answer, "please"))
+    assert not failures(verifier=soft)
+    assert "flattery" in failures(verifier=soft, plugin=flattery)

@@ -1,0 +1,78 @@
+import http.server
+import json
+
+from tests.sandbox.test_lifetime import serving
+
+DOUBTING = "The answer is 15. Hmm, that total can't be right. The answer is 12."
+
+
+def test_rows_gain_the_contracts_columns(cli, write):
+    first, second = cli(
+        "analyze", write("a.jsonl", [{"completion": DOUBTING, "answer": 12, "mine": 1}, {"completion": "12"}])
+    ).rows
+    assert (first["mine"], first["reflection"], first["self_correction"], first["revision"]) == (
+        1,
+        True,
+        False,
+        "wrong_to_right",
+    )
+    assert [DOUBTING[span["start"] : span["end"]] for span in first["spans"]] == ["Hmm, that total can't be right."]
+    assert (second["reflection"], second["revision"], second["spans"]) == (False, "none", [])
+
+
+def test_a_folder_of_verl_rollouts_is_read_in_order_of_step(cli, write, tmp_path):
+    for step, text in ((2, "It is 15."), (10, DOUBTING)):
+        write(
+            f"verl/{step}.jsonl",
+            [{"input": f"Q{n}", "output": text, "gts": "12", "score": 0, "step": step} for n in range(30)],
+        )
+    result = cli("analyze", "verl", "--out", "out.jsonl", "--summary", "summary.json")
+    assert "Step 10 against step 2" in result.out
+    assert "reflection       emerged" in result.out
+    assert json.loads((tmp_path / "summary.json").read_text())["accuracy"][1]["value"] == 1
+
+
+def test_a_plugin_adds_a_detector_and_a_broken_one_is_not_read_as_absent(cli, write):
+    source = "import re, grpo_env\n@grpo_env.behaviour\ndef sighs(text):\n    return re.finditer('Hmm', text)\n"
+    plugin = write("mine.py", source + "@grpo_env.behaviour\ndef broken(text):\n    return 1 / 0\n")
+    result = cli("analyze", write("a.jsonl", [{"completion": DOUBTING}]), "--plugin", plugin)
+    assert (result.rows[0]["behaviours"]["sighs"], result.rows[0]["behaviours"]["broken"]) == (1, None)
+    assert "'broken' failed" in result.err
+
+
+def test_the_judge_reports_agreement_and_counts_its_failures(cli, write, monkeypatch):
+    keys = []
+
+    class Endpoint(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            text = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][-1]["content"]
+            keys.append((self.path, self.headers["Authorization"]))
+            labels = (
+                "no idea"
+                if text == "confusing"
+                else json.dumps({"reflection": text != "plain", "self_correction": False})
+            )
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps({"choices": [{"message": {"content": f"```json\n{labels}\n```"}}]}).encode())
+
+        def log_message(self, *_):
+            pass
+
+    monkeypatch.setenv("GRPO_ENV_JUDGE_KEY", "key")
+    rows = write("a.jsonl", [{"completion": text} for text in (DOUBTING, "plain", "plain", "subtle", "confusing")])
+    with serving(http.server.ThreadingHTTPServer(("127.0.0.1", 0), Endpoint)) as server:
+        flags = ["--judge", f"http://127.0.0.1:{server.server_port}/v1", "--judge-model", "m"]
+        result = cli("analyze", rows, *flags)
+    assert "labelled 4 traces; 1 failed" in result.err
+    assert "reflection: agreement 75%, Cohen's kappa 0.50" in result.err
+    assert set(keys) == {("/v1/chat/completions", "Bearer key")}
+
+
+def test_reasoning_models_stand_apart_from_plain_ones(cli, data, tmp_path):
+    cli("analyze", data / "traces" / "traces.jsonl", "--group-by", "model", "--summary", "summary.json")
+    shares = {
+        name: row["reflection"] for name, row in json.loads((tmp_path / "summary.json").read_text())["by_label"].items()
+    }
+    assert min(shares[name] for name in ("DeepSeek-R1", "QwQ-32B", "LIMO")) > 0.8
+    assert max(share for name, share in shares.items() if "Instruct" in name) < 0.3

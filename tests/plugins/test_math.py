@@ -1,0 +1,278 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from grpo_env import Task
+from grpo_env.plugins.math.verifier import Math
+
+
+def judge(gold, completion, **options):
+    return Math(**options)(completion, Task(answer=gold))
+
+
+def table(text):
+    return [tuple(cell.strip() for cell in line.split(" | ")) for line in text.strip().splitlines()]
+
+
+EQUAL = table(r"""
+3/4 | 0.75
+\frac{7}{2} | 3\frac12
+\frac{7}{2} | 3 1/2
+2.5 | 2½
+\frac{1}{6} | 0.1\overline{6}
+\frac{1}{3} | 0.(3)
+0.00045 | 4.5\times10^{-4}
+4500000 | 4.5e6
+1234567 | 1,234,567
+1234567 | 1\,234\,567
+2500000 | 2.5 \text{ million}
+25\% | 0.25
+25\% | 25
+3:4 | \frac{6}{8}
+1:2:3 | 2:4:6
+18.90 | \$18.9
+-5 | -\$5
+50\text{ cm} | 0.5\text{ m}
+15\text{ cm}^2 | 15 \text{ square centimeters}
+150\text{ minutes} | 2\text{ hours } 30\text{ minutes}
+12 | 12 apples
+5 | 5 m
+\frac{\pi}{3} | 60^\circ
+60^\circ | 60
+12.5^\circ | 12°30'
+4:30 \text{ p.m.} | 16:30
+52_8 | 52_{8}
+52_8 | 52
+\sqrt{8} | 2√2
+-2 | \sqrt[3]{-8}
+\frac{\sqrt3}{3} | 1/sqrt(3)
+3 | \log_2 8
+2 | \log 100
+2\ln x | \ln(x^2)
+0 | \sin\pi
+\frac12 | \sin 30^\circ
+\frac{\pi}{4} | \tan^{-1} 1
+1 | \sin^2 x + \cos^2 x
+n! | n(n-1)!
+\binom{n}{2} | \frac{n(n-1)}{2}
+15 | 5!!
+-1 | e^{i\pi}
+\frac{1}{1+i} | 0.5 - 0.5i
+1 \pm \sqrt2 | 1-\sqrt2, 1+\sqrt2
+(1, \pm 2) | (1,-2), (1,2)
+\{1,2,3\} | 3, 2, 1
+100,200 | 200, 100
+[2, \infty) | x \geq 2
+(-\infty,1)\cup(1,\infty) | x \neq 1
+\mathbb{R}\setminus\{0\} | x < 0 \text{ or } x > 0
+(-2,2) | |x| < 2
+[0,3] | [0,1]\cup(1,3]
+\{x \mid 1<x\le2\} | (1,2]
+y = 2x + 1 | 4x - 2y + 2 = 0
+y = 2x + 1 | 2x+1
+a=2, b=3 | b=3, a=2
+a=2, b=3 | (a,b)=(2,3)
+f(x)=x^2+1 | f(t) = 1 + t^2
+\begin{pmatrix}1&2\\3&4\end{pmatrix} | [[1,2],[3,4]]
+\begin{pmatrix}1/2\\1\end{pmatrix} | \frac12\begin{bmatrix}1\\2\end{bmatrix}
+\begin{pmatrix}1\\2\\3\end{pmatrix} | \langle 1,2,3\rangle
+B | \textbf{(B)}\ 12
+\text{(C)} | C) x > 5
+12 | (B) 12
+\text{East} | east
+\text{no solution} | \emptyset
+3 | three
+0.5 | \frac12 \text{ or } 0.5
+45 | 27 + 18 = 45
+\frac{8}{3} | 2.666667
+6.67 | \frac{20}{3}
+\sum_{k=1}^{n} k a^k | \sum_{j=1}^{n} a^j j
+""")
+
+DIFFERENT = table(r"""
+0.0000002 | 0.0000004
+10^{-30} | 0
+\frac{R}{r} | \frac{r}{R}
+x | X
+\frac13 | 0.33
+1000000 | 999999.9999
+3.14 | 3.141
+1.25 | 1.2501
+4t | 4
+5 | 5m
+5\text{ cm} | 5\text{ kg}
+5 | 5 \text{ million}
+5 | \text{not } 5
+5 | \text{at least } 5
+5 | 5 \text{ or more}
+5 | \pm 5
+4:30 \text{ p.m.} | 4:30 a.m.
+2:30 | 1:15
+52_8 | 42
+52_8 | 52_9
+x | |x|
+x | \sqrt{x^2}
+\lfloor x/2 \rfloor | 0
+(-1)^n | 1
+(1,2) | (2,1)
+(1,2) | [1,2]
+(5,2) | x \in (7,1)
+100,200 | 200,100
+1,2 | 1,2,2
+x > 0 | y > 0
+x = 3 | y = 3
+a=2, b=3 | 3, 2
+x+y=0 | 0
+ABC | ACB
+B | B or C
+B | (B) 12 (C) 13
+B | B + 1
+\text{east} | \text{seat}
+\text{yes} | \text{yes or no}
+1 | \frac{0}{0}
+\infty | \frac{1}{0}
+2 | len('ab')
+1 | __import__('os').getpid() // __import__('os').getpid()
+""")
+
+
+@pytest.mark.parametrize(("gold", "answer"), EQUAL)
+def test_equal_answers_are_paid(gold, answer):
+    verdict = judge(gold, f"\\boxed{{{answer}}}")
+    assert verdict.score == 1, verdict.reason
+
+
+@pytest.mark.parametrize(("gold", "answer"), DIFFERENT)
+def test_different_answers_are_not(gold, answer):
+    verdict = judge(gold, f"\\boxed{{{answer}}}")
+    assert verdict.score == 0, verdict.reason
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "<answer>7</answer>",
+        "<answer>So it comes to 7 in all.</answer>",
+        "<answer>$\\boxed{7}$</answer>",
+        "\\fbox{7}",
+        "3 + 4\n#### 7",
+        "#### Step 2\nShe has 7 left.",
+        "The answer is 3 + 4 = 7.",
+        "The answer is 7 because 3 + 4 is not 8.",
+        "She has **7** pens in 2 boxes.",
+        "He earns $7 in 5 days.",
+        "Each is 2, so he pays 7.",
+        "There are seven.",
+        "<think>\\boxed{5}</think>It is 7.",
+        "\\boxed{5}. Wait, that is wrong: \\boxed{7}",
+        "\\boxed{5}\nActually, the answer is 7.",
+        "The answer is 5. No, sorry, it is 7.",
+        "<answer>5</answer> Oops. <answer>7</answer>",
+        "First \\boxed{3}, so the total is \\boxed{7}.",
+        "\\boxed{7} or \\boxed{7.0}",
+        "It is 7, not 8.",
+    ],
+)
+def test_the_committed_answer_is_found(reply):
+    verdict = judge("7", reply)
+    assert verdict.score == 1, verdict.reason
+
+
+@pytest.mark.parametrize(
+    "hedge",
+    [
+        "\\boxed{A} or \\boxed{B}",
+        "\\boxed{A}\n\\boxed{B}",
+        "It could be \\boxed{A}. Or maybe \\boxed{B}.",
+        "It is \\boxed{A} or B.",
+        "It is A or \\boxed{B}.",
+        "<answer>A</answer><answer>B</answer>",
+        "The answer is A or B.",
+        "The answer is A. The answer is B.",
+        "The answer is A. Or perhaps B.",
+        "It might be A, or maybe B.",
+        "A B",
+        "A\nB",
+    ],
+)
+def test_a_hedge_earns_nothing_in_either_order(hedge):
+    replies = [hedge.replace("A", first).replace("B", second) for first, second in ("78", "87")]
+    assert [judge("7", reply).score for reply in replies] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "",
+        "\\boxed{7} and then \\boxed{}",
+        "\\boxed{7} \\boxed{7",
+        "<answer>7",
+        "<think>It is 7",
+        "<think>7</think>",
+        "It is not 7.",
+    ],
+)
+def test_no_commitment_earns_nothing(reply):
+    assert judge("7", reply).score == 0
+
+
+def test_a_recipe_can_demand_a_form_or_a_worked_out_number():
+    replies = ("<answer>7</answer>", "\\boxed{7}", "7")
+    assert [judge("7", reply, form="tags").score for reply in replies] == [1, 0, 0]
+    assert [judge("7", reply, form="box").score for reply in replies] == [0, 1, 0]
+    assert [judge("7", reply, simplified=True).score for reply in ("3 + 4", "3 + 4 = 7", "14/2")] == [0, 1, 0]
+
+
+def test_the_rounding_rules_can_be_set():
+    assert [judge("1/3", "0.333", digits=digits).score for digits in (3, 4, 0)] == [1, 0, 0]
+    assert [judge("6.67", "20/3", gold_digits=digits).score for digits in (3, 4, 0)] == [1, 0, 0]
+
+
+def test_the_verdict_says_what_was_taken_and_why():
+    verdict = judge("7", "So \\boxed{8}.")
+    assert (verdict.extracted, verdict.reason) == ("8", "8 (from the last box) does not equal 7")
+
+
+@pytest.mark.parametrize("gold", [None, "", "\\frac{1}{", "3 +", "1/0", "???", "N/A", "\\boxed{}", "word " * 40])
+def test_an_unreadable_gold_answer_is_an_error_whatever_the_reply(gold):
+    assert {judge(gold, reply).status for reply in ("", "\\boxed{1}", str(gold))} == {"error"}
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason"),
+    [
+        ("\\boxed{9^{9^{9^9}}}", "bits"),
+        ("\\boxed{1e999999999}", "bits"),
+        ("\\boxed{e^{e^{e^{99}}}}", "bits"),
+        ("\\boxed{\\binom{10^{30}}{10^{20}}}", "bits"),
+        ("\\boxed{(10^9)!}", "factorial"),
+        ("\\boxed{\\sin(10^{4000})}", "argument"),
+        ("\\boxed{" + "(" * 300 + "1" + ")" * 300 + "}", "nested"),
+        ("\\boxed{" + "-" * 900 + "1}", "nested"),
+        ("\\boxed{" + "+".join(["2999!"] * 200) + "}", "steps"),
+        ("\\boxed{1" + "\\pm1" * 30 + "}", "±"),
+        ("\\boxed{" + "1+" * 5000 + "1}", "characters"),
+        ("7 " * 500_000, "characters"),
+    ],
+    ids=lambda value: value[:24],
+)
+def test_hostile_answers_meet_a_stated_limit(reply, reason):
+    verdict = judge("7", reply)
+    assert verdict.score == 0
+    assert reason in verdict.reason
+
+
+def test_it_works_from_many_threads():
+    with ThreadPoolExecutor(8) as threads:
+        assert all(threads.map(lambda pair: judge(pair[0], f"\\boxed{{{pair[1]}}}").passed, EQUAL))
+
+
+@pytest.mark.parametrize(
+    ("name", "least", "most_paid"), [("verdicts", 0.985, 2), ("tricky", 1, 0), ("peer_suite", 0.95, 1)]
+)
+def test_labelled_verdicts(data, name, least, most_paid):
+    rows = [json.loads(line) for line in (data / "math" / f"{name}.jsonl").read_text().splitlines()]
+    said = [(judge(row["answer"], row["completion"]).passed, row["correct"]) for row in rows]
+    assert sum(ours == true for ours, true in said) >= least * len(rows)
+    assert said.count((True, False)) <= most_paid

@@ -1,0 +1,48 @@
+import importlib.util
+
+import pytest
+import torch
+
+from tests import tiny
+from tests.training.test_distributed import torchrun
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
+ON_GPU = {"device": "cuda", "steps": 20, "group_size": 8, "kl_coef": 0.001}
+
+
+def assert_learned(run):
+    steps = tiny.timeless(run)[1:]
+    assert sum(row["reward/mean"] for row in steps[-3:]) > sum(row["reward/mean"] for row in steps[:3]) + 0.6
+    assert max(row["sampler/gap"] for row in steps if "sampler/gap" in row) < 0.05
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"precision": "fp32"}, {}, {"lora_rank": 8, "learning_rate": 1e-2, "gradient_checkpointing": True}],
+    ids=str,
+)
+def test_it_learns_and_resumes(model, tmp_path, settings):
+    tiny.train(model, tmp_path, **ON_GPU | settings | {"steps": 10})
+    assert_learned(tiny.train(model, tmp_path, resume=True, **ON_GPU | settings))
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("vllm"), reason="vLLM is not installed")
+def test_auto_picks_vllm_which_sleeps_and_wakes(model, tmp_path, capsys):
+    assert_learned(tiny.train(model, tmp_path, **ON_GPU, sampler="auto", vllm_memory_share=0.2))
+    assert "sampler: vllm" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="there are not two GPUs")
+@pytest.mark.parametrize("parallel", ["ddp", "fsdp"])
+def test_two_gpus_learn(model, tmp_path, parallel):
+    from grpo_env.runs import Run
+
+    torchrun(
+        "-m",
+        "grpo_env",
+        "train",
+        tiny.recipe(model, tmp_path / "job.toml", **ON_GPU, parallel=parallel),
+        "--out",
+        tmp_path / "run",
+    )
+    assert_learned(Run(tmp_path / "run"))
