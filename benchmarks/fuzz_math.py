@@ -13,48 +13,12 @@ with atheris.instrument_imports(include=["grpo_env.plugins.math"]):
     from grpo_env.plugins.math.verifier import Math
 
 SLOW_SECONDS = 2  # instrumented code is many times slower
-PIECES = (
-    *[
-        r"\frac",
-        r"\sqrt",
-        r"\binom",
-        r"\sin",
-        r"\log",
-        r"\ln",
-        r"\tan",
-        r"\pi",
-        r"\infty",
-        r"\cup",
-        r"\cap",
-        r"\setminus",
-        r"\pm",
-        r"\mp",
-        r"\le",
-        r"\ne",
-        r"\in",
-        r"\approx",
-        r"\circ",
-        r"\%",
-    ],
-    *[
-        r"\text{",
-        r"\overline{",
-        r"\boxed{",
-        r"\begin{pmatrix}",
-        r"\end{pmatrix}",
-        r"\\",
-        r"\{",
-        r"\}",
-        r"\lfloor",
-        r"\rfloor",
-        r"\sum_{k=1}^",
-        r"\int",
-        r"\mathbb{R}",
-    ],
-    *["0", "1", "2", "7", "10", "999", "0.5", "1e9", "x", "y", "n", "e", "i", "f(", "gcd(", "max(", "cm"],
-    *"{}()[]|^_!+-*/=<>,;:.&$ ²½√",
-    *(" or ", " and ", "<answer>", "</answer>", "The answer is ", "#### ", "\n"),
-)
+WORDS = r"""
+\frac \sqrt \binom \sin \log \ln \tan \pi \infty \cup \cap \setminus \pm \mp \le \ne \in \approx \circ \%
+\text{ \overline{ \boxed{ \begin{pmatrix} \end{pmatrix} \\ \{ \} \lfloor \rfloor \sum_{k=1}^ \int \mathbb{R}
+0 1 2 7 10 999 0.5 1e9 x y n e i f( gcd( max( cm <answer> </answer> ####
+"""
+PIECES = (*WORDS.split(), *"{}()[]|^_!+-*/=<>,;:.&$ ²½√\n", " or ", " and ", "The answer is ")
 
 
 def text(data: bytes) -> str:

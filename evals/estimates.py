@@ -110,7 +110,7 @@ def association(table: Table, behaviour: str) -> Association | None:
         for side, size in zip((has, 1 - has), sizes, strict=True)
     )
     gap = Ratio.of(keys[mixed, 0], with_ - without).estimate()
-    return gap and Association(int(mixed.sum()), float(with_.mean()), float(without.mean()), gap)
+    return Association(int(mixed.sum()), float(with_.mean()), float(without.mean()), gap) if gap else None
 
 
 def pass_at_k(samples: int, right: int, k: int) -> float:

@@ -100,8 +100,8 @@ def find(behaviour: Behaviour, sides: Ends, unit: str, prompts: str, verifiers: 
                 notes.append("Its count in a trace moved with the length; its rate did not.")
                 trend = 0
         outcome = _outcome(before.value, after.value, trend)
-    known_rates = (None if behaviour.whole or math.isnan(ratio.value) else ratio.value for ratio in rates)
-    return Finding(name, outcome, before, after, *known_rates, note=" ".join(notes))
+    rate_before, rate_after = (None if behaviour.whole or math.isnan(ratio.value) else ratio.value for ratio in rates)
+    return Finding(name, outcome, before, after, rate_before, rate_after, " ".join(notes))
 
 
 def _outcome(before: float, after: float, trend: int) -> Outcome:

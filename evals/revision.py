@@ -18,7 +18,7 @@ from grpo_env.verdict import Verdict
 Revision = Literal["none", "wrong_to_right", "right_to_wrong", "wrong_to_wrong", "unknown"]
 Scorer = Callable[[Sequence[Pair]], list[Verdict]]
 
-_SENTENCE = re.compile(r"(?:[^.?!\n<]|<(?!/think>)|[.?!](?![\s\"*<]|$)){1,800}[.?!]*")
+_SENTENCE = re.compile(r"(?:[^.?!\n]|[.?!](?![\s\"*]|$)){1,800}[.?!]*")
 _FIELD = re.compile(r'"(?:final_)?answer"\s*:\s*(?:"([^"\n]{1,200})"|(-?[\d.]+))|<answer>\s*([^<]{1,400}?)\s*</answer>')
 _STATED = re.compile(r"(?i)\banswer(?: (?:is|should be|must be|has to be|will be)|\**:)[\s:*]*(?=[-\d$\\(]|\w+\W*$)")
 _CONDITIONAL = re.compile(
@@ -53,9 +53,10 @@ def commitments(text: str) -> list[Commitment]:
     found = [
         Commitment(field.start(), next(filter(None, field.groups())), is_bare=True) for field in _FIELD.finditer(text)
     ]
-    plain = _FIELD.sub(lambda field: " " * len(field[0]), text).replace("\\n", " \n")
+    plain = _FIELD.sub(lambda field: " " * len(field[0]), text)
+    plain = re.sub(r"</?think>|\\n(?![a-z])", lambda mark: "\n" * len(mark[0]), plain)  # offsets stay as they are
     sentences = [sentence for sentence in _SENTENCE.finditer(plain) if re.search(r"\w", sentence[0])]
-    last_box, thinking_ends = plain.rfind("\\boxed"), plain.rfind("</think>")
+    last_box, thinking_ends = plain.rfind("\\boxed"), text.rfind("</think>")
     for at, sentence in enumerate(sentences):
         words, following = sentence[0], sentences[at + 1 : at + 3]
         is_conclusion = bool(_CONCLUDING.search(words)) and bool(re.search(r"\d", words))

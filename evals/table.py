@@ -59,7 +59,7 @@ class Table:
         if behaviour in REVISIONS:
             return np.where(
                 self["revision"] == REVISIONS.index("unknown"), np.nan, self["revision"] == REVISIONS.index(behaviour)
-            )  # type: ignore[arg-type]
+            )
         return self[behaviour if behaviour == "cut_off" else f"behaviour/{behaviour}"]
 
 

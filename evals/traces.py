@@ -57,7 +57,7 @@ def analyse(source: str, analyst: Analyst, rubric: Rubric | None, names: ColumnN
     traces = stored_traces(Run(source)) if is_run(source) else _foreign_traces(source, names)
     for batch in batched(traces, lambda trace: len(trace.completion)):
         records = [trace.row | {"completion": trace.completion} for trace in batch]
-        score = rubric and rubric.correctness.score
+        score = rubric.correctness.score if rubric else None
         annotations = analyst.annotate(records, [trace.task for trace in batch], score)
         checkable = [at for at, trace in enumerate(batch) if rubric and not rubric.correctness.check_task(trace.task)]
         verdicts = dict(

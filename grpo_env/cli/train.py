@@ -1,6 +1,7 @@
 """Train a model with GRPO. Every flag is also a recipe key; a flag beats the recipe, which beats the default."""
 
 import argparse
+import contextlib
 import os
 from typing import Any
 
@@ -47,7 +48,7 @@ def train(recipe: Recipe, resume: bool = False) -> Run:
         Run(recipe.config.out).check_new()
     from grpo_env.environments.build import build
 
-    with build(recipe.environment) as env:
+    with contextlib.closing(build(recipe.environment)) as env:
         from grpo_env.training.trainer import GRPOTrainer
 
         return GRPOTrainer(recipe.model, env, recipe.config).train(resume)

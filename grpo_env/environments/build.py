@@ -72,7 +72,9 @@ class _Member:
 
 def _member(settings: EnvironmentSettings, entry: str | Mapping[str, Any]) -> _Member:
     """Read NAME[:WEIGHT], or a table whose own settings override the recipe's."""
-    table = dict(entry if isinstance(entry, Mapping) else zip(("name", "weight"), name_and_weight(entry), strict=True))
+    table: dict[str, Any] = dict(
+        entry if isinstance(entry, Mapping) else zip(("name", "weight"), name_and_weight(entry), strict=True)
+    )
     name, weight, label = table.pop("name", None), table.pop("weight", 1.0), table.pop("label", None)
     if not isinstance(weight, int | float):
         raise InputError(f"the weight of the environment {name!r} must be a number, not {weight!r}.")
@@ -83,7 +85,7 @@ def _member(settings: EnvironmentSettings, entry: str | Mapping[str, Any]) -> _M
 
 def _build_one(member: _Member, host: PluginHost, base: TaskSet | gymnasium.Env[Any, Any] | None) -> Environment:
     settings = member.settings
-    factory = functools.partial(copy.deepcopy, base)
+    factory: Any = functools.partial(copy.deepcopy, base)
     if member.name:
         factory, settings = _factory(member.name, settings, host)
         base = factory()

@@ -34,8 +34,9 @@ class Foreign(Environment):
 
     def __init__(self, factory: Callable[[], gymnasium.Env[Any, Any]], name: str | None = None) -> None:
         self._factory = factory
-        with factory() as env:
-            name = name or name_of(env.unwrapped)
+        env = factory()
+        name = name or name_of(env.unwrapped)
+        with contextlib.closing(env):
             tasks = [self._task(env, seed, name) for seed in range(TRAINING_SEEDS + HELD_OUT_SEEDS)]
             if self._task(env, 0, name) != tasks[0]:
                 raise InputError(

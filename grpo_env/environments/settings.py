@@ -30,7 +30,7 @@ class RubricSettings(Settings):
     """A Python file that registers verifiers, environments, behaviours or probes."""
     sandbox: str | None = None
     """Where code runs: docker, bubblewrap or unsafe-local. By default, the first of the two safe ones that works."""
-    workers: int | None = Field(None, ge=1)
+    workers: int | None = Field(default=None, ge=1)
     """Processes for each verifier. By default, one a core, up to 16."""
     prompt_column: str | None = None
     """The column that holds the prompt, if it has no usual name."""
@@ -53,7 +53,7 @@ class RubricSettings(Settings):
                 raise ValueError(f"the option {bad[0]!r} has no value. Write NAME.OPTION=VALUE.")
             given = dict(item.split("=", 1) for item in given)
         flat: dict[str, Any] = {}
-        for key, value in given.items() if isinstance(given, Mapping) else [(str(given), None)]:
+        for key, value in given.items() if isinstance(given, Mapping) else [(str(given), given)]:
             if "." not in key and not isinstance(value, Mapping):
                 raise ValueError(f"the option {key!r} does not say whose it is. Write NAME.{key}=VALUE.")
             flat |= {key: value} if "." in key else {f"{key}.{name}": inner for name, inner in value.items()}

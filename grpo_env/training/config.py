@@ -11,65 +11,65 @@ from grpo_env.validation import Settings
 class GRPOConfig(Settings):
     out: Source = None
     """The run folder. By default, a new one under runs/."""
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     """Decides the order of tasks and every sampled token."""
-    steps: int = Field(100, ge=0)
+    steps: int = Field(default=100, ge=0)
     """How many times to sample, score and update."""
-    prompts_per_step: int = Field(8, ge=1)
+    prompts_per_step: int = Field(default=8, ge=1)
     """Tasks in a step, over all processes."""
-    group_size: int = Field(8, ge=2)
+    group_size: int = Field(default=8, ge=2)
     """Completions for each task. They are ranked against each other, so it takes at least 2."""
 
-    max_new_tokens: int = Field(2048, ge=1)
+    max_new_tokens: int = Field(default=2048, ge=1)
     """The token budget of a reply, or of each turn."""
-    temperature: float = Field(1.0, gt=0)
+    temperature: float = Field(default=1.0, gt=0)
     """The sampling temperature. Log-probs are taken after it."""
-    top_p: float = Field(0.95, gt=0, le=1)
+    top_p: float = Field(default=0.95, gt=0, le=1)
     """Sample only from the likeliest tokens that hold this much probability."""
     stop: Annotated[list[Annotated[str, Field(min_length=1)]], Several] = Field(default_factory=list)
     """A string that ends a reply and is kept in it. The template may add its own."""
     cut_off: Literal["zero", "score", "mask"] = "zero"
     """What a reply that runs out of budget gets: a reward of 0, the score of its text, or no part in the loss."""
-    max_turns: int = Field(8, ge=1)
+    max_turns: int = Field(default=8, ge=1)
     """An episode that has not ended after this many replies counts as cut off."""
 
     preset: Literal["grpo", "plain", "dr_grpo", "dapo", "gspo", "cispo"] = "grpo"
     """The variant of the objective."""
-    clip_ratio: float = Field(0.2, gt=0)
+    clip_ratio: float = Field(default=0.2, gt=0)
     """ε: the ratio is clipped to [1 − ε, 1 + ε]. Left unset, gspo uses 0.0003."""
-    clip_ratio_high: float | None = Field(None, gt=0)
+    clip_ratio_high: float | None = Field(default=None, gt=0)
     """A separate upper ε. Left unset: 0.28 for dapo, 0.0004 for gspo, 4 for cispo (a cap of 5), else clip_ratio."""
-    kl_coef: float = Field(0.04, ge=0)
+    kl_coef: float = Field(default=0.04, ge=0)
     """β, the weight of the KL term. At 0 no reference model is loaded."""
     kl_estimator: Literal["k1", "k3", "ratio_k3"] = "ratio_k3"
     """ratio_k3 has the gradient of the KL; k3 is the published form; k1 regularises nothing."""
-    updates_per_batch: int = Field(1, ge=1)
+    updates_per_batch: int = Field(default=1, ge=1)
     """Optimiser steps on each batch of rollouts. Clipping acts only from the second."""
-    max_refills: int = Field(3, ge=0)
+    max_refills: int = Field(default=3, ge=0)
     """Under dapo, how many times in a step groups of equal reward are replaced with new tasks."""
 
-    learning_rate: float = Field(1e-6, ge=0)
+    learning_rate: float = Field(default=1e-6, ge=0)
     """AdamW's learning rate, after warm-up."""
-    warmup_steps: int = Field(0, ge=0)
+    warmup_steps: int = Field(default=0, ge=0)
     """Steps over which the learning rate rises from near 0."""
     schedule: Literal["constant", "linear", "cosine"] = "constant"
     """How the learning rate falls after warm-up."""
-    weight_decay: float = Field(0.0, ge=0)
+    weight_decay: float = Field(default=0.0, ge=0)
     """AdamW's weight decay."""
-    max_grad_norm: float = Field(1.0, gt=0)
+    max_grad_norm: float = Field(default=1.0, gt=0)
     """The gradient is scaled down to this norm."""
 
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     """auto takes CUDA, then MPS, then the CPU."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """The precision of computation; trained weights are always fp32. auto is bf16 on a GPU that has it."""
-    micro_batch_tokens: int = Field(2048, ge=1)
+    micro_batch_tokens: int = Field(default=2048, ge=1)
     """Tokens in one forward and backward pass. It sets the update's memory and never changes the gradient."""
-    sample_tokens: int = Field(32768, ge=1)
+    sample_tokens: int = Field(default=32768, ge=1)
     """Tokens in the torch sampler's cache at one time. It sets the sampler's memory."""
     gradient_checkpointing: bool = False
     """Recompute each layer in the backward pass, for less memory and about a third more time."""
-    lora_rank: int = Field(0, ge=0)
+    lora_rank: int = Field(default=0, ge=0)
     """Train LoRA adapters of this rank on every linear layer, in place of all weights. Needs the lora extra."""
     parallel: Literal["ddp", "fsdp"] = "ddp"
     """Under torchrun: a whole model on each process, or one sharded over them."""
@@ -78,28 +78,28 @@ class GRPOConfig(Settings):
 
     sampler: str = "auto"
     """torch, vllm, the URL of a vLLM server, or auto: vllm where it is installed and there is a GPU."""
-    vllm_memory_share: float = Field(0.4, gt=0, lt=1)
+    vllm_memory_share: float = Field(default=0.4, gt=0, lt=1)
     """The share of the GPU's memory that vLLM takes while it samples."""
-    server_timeout: float = Field(600.0, gt=0)
+    server_timeout: float = Field(default=600.0, gt=0)
     """Seconds to wait for each answer from a vLLM server."""
-    importance_cap: float = Field(2.0, ge=1)
+    importance_cap: float = Field(default=2.0, ge=1)
     """The cap on the token weights that correct for a sampler's log-probs differing from the trainer's."""
-    max_logprob_gap: float = Field(0.1, gt=0)
+    max_logprob_gap: float = Field(default=0.1, gt=0)
     """A mean gap above this between the sampler's log-probs and the trainer's means stale weights: the run stops."""
 
-    eval_every: int = Field(25, ge=0)
+    eval_every: int = Field(default=25, ge=0)
     """Steps between evaluations. There is always one before and one after; 0 means only those."""
-    eval_tasks: int = Field(200, ge=0)
+    eval_tasks: int = Field(default=200, ge=0)
     """The most held-out tasks in an evaluation, for each environment. 0 turns evaluation off."""
-    eval_samples: int = Field(1, ge=1)
+    eval_samples: int = Field(default=1, ge=1)
     """Completions for each held-out task. More than 1 needs an eval_temperature above 0."""
-    eval_temperature: float = Field(0.0, ge=0)
+    eval_temperature: float = Field(default=0.0, ge=0)
     """0 decodes greedily."""
-    checkpoint_every: int = Field(50, ge=0)
+    checkpoint_every: int = Field(default=50, ge=0)
     """Steps between checkpoints. There is always one at the end; 0 means only that."""
-    keep_checkpoints: int = Field(2, ge=1)
+    keep_checkpoints: int = Field(default=2, ge=1)
     """How many of the latest checkpoints to keep."""
-    max_error_share: float = Field(0.25, ge=0, le=1)
+    max_error_share: float = Field(default=0.25, ge=0, le=1)
     """Stop when more than this share of a step's rollouts, or of the tasks, cannot be scored."""
     audit: bool = True
     """Audit the rubric on a few tasks before training, and warn of what it finds."""

@@ -70,7 +70,7 @@ class Learner:
         """Take `updates_per_batch` optimiser steps, and return the metrics."""
         rate = self.optimizer.param_groups[0]["lr"] = objective.learning_rate(self._config, step)
         batches, totals = self._prepare(rollouts, exact_sampler)
-        passes = []
+        passes: list[dict[str, float]] = []
         with naming_the_setting("the update", "--micro-batch-tokens, or use --gradient-checkpointing or --lora-rank"):
             for _ in range(self._config.updates_per_batch):
                 metrics = self._backward(batches, totals, exact_sampler)

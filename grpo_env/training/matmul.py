@@ -41,7 +41,7 @@ def _for_decoding(kernel: Kernel, weight: Tensor, bias: Tensor | None) -> Produc
         return lambda rows: functional.linear(rows, weight, bias)
 
     def transposed(rows: Tensor) -> Tensor:
-        product = (weight @ rows.flatten(0, -2).T).T.contiguous().unflatten(0, rows.shape[:-1])
+        product: Tensor = (weight @ rows.flatten(0, -2).T).T.contiguous().unflatten(0, rows.shape[:-1])
         return product if bias is None else product + bias
 
     return transposed

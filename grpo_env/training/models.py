@@ -22,8 +22,8 @@ class ModelSource:
     """A name, a folder, a run, a checkpoint or a loaded model, with its tokenizer and limits."""
 
     def __init__(self, model: str | Path | Model, tokenizer: Any = None) -> None:
-        self._loaded = None if isinstance(model, str | Path) else model
-        self.name: str = model.name_or_path if self._loaded is not None else _locate(str(model))
+        self._loaded: Model = None if isinstance(model, str | Path) else model
+        self.name: str = self._loaded.name_or_path if self._loaded is not None else _locate(str(model))
         adapter = Path(self.name, "adapter_config.json")
         self._base = json.loads(adapter.read_text())["base_model_name_or_path"] if adapter.is_file() else self.name
         if tokenizer is None and not self.name:
@@ -32,7 +32,7 @@ class ModelSource:
             )
         with _loading(self.name):
             self.config = (
-                model.config if self._loaded is not None else transformers.AutoConfig.from_pretrained(self._base)
+                self._loaded.config if self._loaded is not None else transformers.AutoConfig.from_pretrained(self._base)
             )
             if tokenizer is None or isinstance(tokenizer, str | Path):
                 tokenizer = transformers.AutoTokenizer.from_pretrained(tokenizer or self.name)

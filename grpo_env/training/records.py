@@ -17,7 +17,7 @@ Metrics = dict[str, Any]
 def to_records(group: Group, env: Environment, step: int, split: Split) -> list[Record]:
     """The task's other columns, which may hold large tests, go only with a group's first row."""
     task = group[0].episode.task
-    shared = {"step": step, "split": split, "environment": env.owner(task).name, "task_id": task.id}
+    shared: Record = {"step": step, "split": split, "environment": env.owner(task).name, "task_id": task.id}
     shared |= {"level": task.get("level"), "prompt": task.prompt, "answer": task.answer}
     records = [shared | _outcome(rollout) for rollout in group]
     records[0]["columns"] = task.columns

@@ -90,7 +90,8 @@ def _attempt(source: random.Random, level: int) -> Task | None:
     constants = [source.randint(2, 30) for _ in steps]
     argument = steps[0].takes
     inputs = [_input(source, argument, constants[0], at) for at in range(CASES)]
-    words, code, results = [], argument, inputs
+    words: list[str] = []
+    code, results = argument, inputs
     for step, k in zip(steps, constants, strict=True):
         results = [step.compute(value, k) if value != [] else [] for value in results]
         code = step.code.format(x=f"({code})" if words else code, k=k)

@@ -93,9 +93,9 @@ class Comparison:
     def _same_shape(self, gold: Node, answer: Node) -> bool:
         match gold, answer:
             case Relation(("=",), _), Relation(("=",), _):
-                return self._same_equation(gold, answer)  # type: ignore[arg-type]
+                return self._same_equation(gold, answer)
             case Relation(), Relation():
-                return self._same_inequality(gold, answer)  # type: ignore[arg-type]
+                return self._same_inequality(gold, answer)
             case Relation(("=" | "∈",), (name, value)), _ if _is_name(name):
                 return self.equal(value, answer)
             case _, Relation(("=" | "∈",), (name, value)) if _is_name(name):
@@ -112,7 +112,7 @@ class Comparison:
             ):
                 return width in (1, len(ours)) and self._in_order(ours, theirs)
             case Group(), Group():
-                return self._same_group(gold, answer)  # type: ignore[arg-type]
+                return self._same_group(gold, answer)
             case (Group("{}", (ours,)), theirs) | (ours, Group("{}", (theirs,))):
                 return self.equal(ours, theirs)
             case (Digits(digits), Number(value)) | (Number(value), Digits(digits)):

@@ -122,7 +122,7 @@ def normalise(text: str) -> str:
         text = pattern.sub(replacement, text)
     text = _COMMAND.sub(lambda found: _SPELLING.get(found[1], found[0]), text)
     for late_pattern, late_replacement in _LATE_REWRITES:
-        text = late_pattern.sub(late_replacement, text)  # type: ignore[call-overload]
+        text = late_pattern.sub(late_replacement, text)
     return " ".join(text.replace("\x04", "\\\\ ").split()).strip(" ,;").removesuffix(".").strip(" ,")
 
 

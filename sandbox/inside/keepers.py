@@ -83,7 +83,7 @@ def _keep_solutions(cell: Cell, link: socket.socket, plan: dict[str, Any]) -> No
         for descriptor in descriptors:
             os.close(descriptor)
         ended = 0
-        while not ended and link not in select.select([link, woken], [], [])[0]:
+        while not ended and link.fileno() not in select.select([link.fileno(), woken], [], [])[0]:
             os.read(woken, 4096)
             ended, status, usage = os.wait4(child, os.WNOHANG)
         cell.kill_all(child)
@@ -106,7 +106,7 @@ def _keep_tests(cell: Cell, link: socket.socket, host: list[int], limits: dict[s
         if "script" in job:
             with contextlib.suppress(ConnectionError):
                 wire.send(ours, {"script": job["script"]})
-            reply = {"in_time": _ready(link.fileno(), host[0], deadline), "judge_clean": True}
+            reply: dict[str, Any] = {"in_time": _ready(link.fileno(), host[0], deadline), "judge_clean": True}
         else:
             reply = _run_judge(job, ours, cell, host[0], deadline, limits)
         link.send(_STOP)

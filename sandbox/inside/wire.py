@@ -68,7 +68,7 @@ def encode(value: Any, other: Callable[[Any], Any]) -> Any:
         return ["complex", [value.real, value.imag]]
     if kind is range:
         return ["range", [value.start, value.stop, value.step]]
-    if kind is type and _TYPES.get(value.__name__) is value:
+    if isinstance(value, type) and _TYPES.get(value.__name__) is value:
         return ["type", value.__name__]
     if (kind.__module__, kind.__name__) in (("fractions", "Fraction"), ("decimal", "Decimal")):
         return [kind.__name__, str(value)]

@@ -67,7 +67,7 @@ class Cache:
         on_prompt, on_own = (
             torch.cat(scores, -1).softmax(-1).to(values.dtype).split([prompt_keys.shape[2], self._length], -1)
         )
-        output = self._by_prompt(on_prompt, prompt_values) + on_own @ values
+        output: Tensor = self._by_prompt(on_prompt, prompt_values) + on_own @ values
         return output.reshape(lanes, -1, 1, value.shape[-1])
 
     def _by_prompt(self, rows: Tensor, matrices: Tensor) -> Tensor:
@@ -75,4 +75,5 @@ class Cache:
         _, heads, repeats, width = rows.shape
         seated = rows.new_zeros(len(matrices), heads, self._seats, repeats, width)
         seated[self._prompt, :, self._seat] = rows
-        return (seated.flatten(2, 3) @ matrices).unflatten(2, (self._seats, repeats))[self._prompt, :, self._seat]
+        products: Tensor = (seated.flatten(2, 3) @ matrices).unflatten(2, (self._seats, repeats))
+        return products[self._prompt, :, self._seat]

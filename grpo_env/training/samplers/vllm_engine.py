@@ -50,7 +50,8 @@ class VllmEngine:
             )
         self._folder = tempfile.TemporaryDirectory(prefix="grpo-env-")
         described = copy.deepcopy(source.config)
-        described.architectures = [transformers.MODEL_FOR_CAUSAL_LM_MAPPING[type(described)].__name__]
+        model_class: Any = transformers.MODEL_FOR_CAUSAL_LM_MAPPING[type(described)]
+        described.architectures = [model_class.__name__]
         described.save_pretrained(self._folder.name)
         source.tokenizer.save_pretrained(self._folder.name)
         try:
