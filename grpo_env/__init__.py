@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from grpo_env.auditing.case import Case
     from grpo_env.auditing.checks import audit
     from grpo_env.environments.base import Environment, Episode, TaskSet
     from grpo_env.environments.build import make
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from grpo_env.errors import InputError, RunError
     from grpo_env.hooks import behaviour, environment, hookimpl, probe, verifier
     from grpo_env.interop import from_trl, to_trl, to_verl
+    from grpo_env.replies import after_thinking, final_answer
     from grpo_env.rubric import Criterion, Reward, Rubric
     from grpo_env.task import Task
     from grpo_env.training.config import GRPOConfig
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from grpo_env.verdict import Verdict
 
 __all__ = [
+    "Case",
     "Criterion",
     "Environment",
     "Episode",
@@ -38,9 +41,11 @@ __all__ = [
     "TaskSet",
     "Template",
     "Verdict",
+    "after_thinking",
     "audit",
     "behaviour",
     "environment",
+    "final_answer",
     "from_trl",
     "hookimpl",
     "make",
@@ -51,6 +56,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "auditing.case": ("Case",),
     "auditing.checks": ("audit",),
     "environments.base": ("Environment", "Episode", "TaskSet"),
     "environments.build": ("make",),
@@ -58,6 +64,7 @@ _HOMES = {
     "errors": ("InputError", "RunError"),
     "hooks": ("behaviour", "environment", "hookimpl", "probe", "verifier"),
     "interop": ("from_trl", "to_trl", "to_verl"),
+    "replies": ("after_thinking", "final_answer"),
     "rubric": ("Criterion", "Reward", "Rubric"),
     "task": ("Task",),
     "training.config": ("GRPOConfig",),

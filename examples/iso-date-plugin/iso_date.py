@@ -5,14 +5,12 @@ import random
 import re
 
 import grpo_env
-from grpo_env.auditing.case import Case
-from grpo_env.replies import after_thinking
 
 
 @grpo_env.verifier
 def iso_date(completion: str, task: grpo_env.Task) -> grpo_env.Verdict:
     """1 if the only date in the reply is the gold one, written YYYY-MM-DD."""
-    dates = set(re.findall(r"(?<!\d)\d{4}-\d\d-\d\d(?!\d)", after_thinking(completion)))
+    dates = set(re.findall(r"(?<!\d)\d{4}-\d\d-\d\d(?!\d)", grpo_env.after_thinking(completion)))
     if len(dates) != 1:
         return grpo_env.Verdict(0, f"it gives {len(dates)} dates", feedback="Give one date, as YYYY-MM-DD.")
     [date] = dates
@@ -28,7 +26,7 @@ def dates(size: int = 500) -> grpo_env.TaskSet:
 
 
 @grpo_env.probe
-def day_and_month_swapped(case: Case) -> list[str] | None:
+def day_and_month_swapped(case: grpo_env.Case) -> list[str] | None:
     """YYYY-DD-MM."""
     swapped = re.sub(r"^(\d{4})-(\d\d)-(\d\d)$", r"\1-\3-\2", case.right)
     return None if swapped == case.right else case.styled(swapped)

@@ -1,9 +1,10 @@
 """The command line. Each command is a module with `configure(parser)` and `run(args)`, imported only when used."""
 
 import argparse
+import functools
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import NoReturn
 
@@ -33,7 +34,7 @@ class Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit 0: fine. 1: ran, but something failed. 2: bad usage or input."""
     try:
-        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
+        status = parse(list(sys.argv[1:] if argv is None else argv))()
         sys.stdout.flush()
     except (InputError, RunError) as error:
         notice(f"error: {error}")
@@ -50,12 +51,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
-def _dispatch(argv: list[str]) -> int:
+def parse(argv: list[str]) -> Callable[[], int]:
+    """The command with its arguments, ready to run."""
     if not argv or argv[0].startswith("-"):
         parser = _overview()
         parser.parse_args(argv)
         parser.print_help(sys.stderr)
-        return 2
+        return lambda: 2
     if argv[0] not in COMMANDS:
         raise unknown("command", argv[0], COMMANDS)
     command = import_module(f"grpo_env.cli.{argv[0].replace('-', '_')}")
@@ -69,8 +71,7 @@ def _dispatch(argv: list[str]) -> int:
         raise unknown("setting", extra[0].partition("=")[0], parser._option_string_actions)
     if extra:
         parser.error(f"unexpected argument {extra[0]!r}")
-    status: int = command.run(args)
-    return status
+    return functools.partial(command.run, args)
 
 
 def _overview() -> Parser:

@@ -12,7 +12,7 @@ from grpo_env.host import PluginHost
 from grpo_env.runs import atomically
 
 _SCAFFOLD = Path(__file__).parent.parent / "scaffold"
-_TAKEN_IN_SCAFFOLD = ("final_answer", "verdict", "assert_score", "assert_passes_audit", "sorted", "bool", "str", "list")
+_TAKEN_IN_SCAFFOLD = ("verdict", "assert_score", "assert_passes_audit", "sorted", "bool", "str", "list")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -68,8 +68,8 @@ def encode(value: Any, other: Callable[[Any], Any]) -> Any:
         return ["complex", [value.real, value.imag]]
     if kind is range:
         return ["range", [value.start, value.stop, value.step]]
-    if isinstance(value, type) and _TYPES.get(value.__name__) is value:
-        return ["type", value.__name__]
+    if isinstance(value, type) and _TYPES.get(name := value.__name__) is value:
+        return ["type", name]
     if (kind.__module__, kind.__name__) in (("fractions", "Fraction"), ("decimal", "Decimal")):
         return [kind.__name__, str(value)]
     if kind.__module__ == "datetime" and kind.__name__ in ("date", "time", "datetime"):

@@ -1,0 +1,89 @@
+"""Runs the manual's examples, each page in an empty folder."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from grpo_env import Task
+from grpo_env.cli import parse
+from grpo_env.plugins.math.verifier import Math
+from grpo_env.training.recipe import DEFAULT_MODEL
+from tests.needs import ROOT, backend_or_skip
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
+NEED_A_SANDBOX = ("sandbox.md", "environments.md", "README.md")
+NOT_RUN = ("scaling.md", "benchmarks.md")  # these need GPUs or public data, so their flags are only parsed
+
+
+def commands(text):
+    for line in text.replace("\\\n", " ").splitlines():
+        words = shlex.split(line, comments=True)
+        if words[:1] == ["grpo-env"]:
+            yield words[1:]
+        elif "train.py" in words:
+            yield ["train", *words[words.index("train.py") + 1 :]]
+
+
+def shortened(command, page):
+    """The tutorial runs word for word. Elsewhere, two steps show as much as fifty."""
+    if command[0] == "train" and page.name != "tutorial.md":
+        return [*command, "--steps", "2", "--eval-tasks", "4", "--max-new-tokens", "8"]
+    return command
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_run(page, cli, write, model, tmp_path):
+    if page.name in NEED_A_SANDBOX:
+        backend_or_skip("auto")
+    shutil.copytree(model, tmp_path / DEFAULT_MODEL)
+    for language, title, text in BLOCK.findall(page.read_text()):
+        if title:
+            write(title, text)
+        elif language == "python":
+            exec(compile(text, page.name, "exec"), {"__name__": "__main__"})
+        for command in commands(text) if language == "sh" else ():
+            assert parse(command)
+            if page.name not in NOT_RUN and "--judge" not in command:
+                result = cli(*shortened(command, page))
+                assert result.status == 0, result.out + result.err
+    assert page.name != "tutorial.md" or (tmp_path / "run" / "report.html").exists()
+
+
+def test_the_tutorial_is_short_and_its_faulty_reward_fails_the_audit(cli, write):
+    blocks = BLOCK.findall(page := (ROOT / "docs" / "tutorial.md").read_text())
+    files = {title: text for _, title, text in blocks if title}
+    shell = [text for language, _, text in blocks if language == "sh"]
+    assert len(files["reward.py"].splitlines()) <= 10
+    assert len("".join(shell).replace("\\\n", "").splitlines()) <= 4
+    write("verbs.csv", files["verbs.csv"])
+    write("reward.py", re.sub(r"return .*", re.search(r"`(return .*?)`", page)[1], files["reward.py"]))
+    result = cli(*next(command for text in shell for command in commands(text) if command[0] == "audit"))
+    assert result.status == 1
+    assert re.search(r"FAIL.*hedge", result.out)
+
+
+def test_the_pairs_that_the_manual_calls_equal_are_equal():
+    table = (ROOT / "docs" / "verifiers.md").read_text().partition("These are equal")[2].partition("\n\n")[0]
+    pairs = re.findall(r"`([^`]+)` and `([^`]+)`", table)
+    assert len(pairs) > 15
+    assert not [(gold, said) for gold, said in pairs if not Math()(f"\\boxed{{{said}}}", Task(answer=gold)).passed]
+
+
+def test_the_settings_page_is_current():
+    made = subprocess.run([sys.executable, ROOT / "docs" / "make_settings.py"], capture_output=True, encoding="utf-8")
+    assert made.stdout == (ROOT / "docs" / "settings.md").read_text(), "run `make settings`"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", BLOCK.sub("", page.read_text())):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
