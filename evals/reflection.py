@@ -28,7 +28,9 @@ _PARTS = {
     r"ident|remember|wrote|spoke|led)\w*|"
     r"mess(?:ed|ing) (?:\w+ )?up|mix(?:ed|ing) (?:\w+ )?up|screwed up|slipped|erred|goofed|overlook\w+|forg[oe]t\w*|"
     r"miss(?:ed|ing)|"
-    r"(?:over|under|double)-?count(?:ed|ing)|confus(?:ed|ing)|neglected|skipped|overcomplicat\w+|overthink\w+|"
+    r"(?:over|under|double)[- ]?count(?:ed|ing)|(?:had|got|have|wrote|read) (?:\w+ ){1,3}(?:backwards?|reversed|"
+    r"the wrong way)|(?:used|took|wrote|picked|applied|had|using) the wrong|left out|failed to (?:account|consider|notice)|"
+    r"did(?:n't| not) (?:account|consider|notice|reali[sz]e|carry)|jumped the gun|spoke too soon|confus(?:ed|ing)|neglected|skipped|overcomplicat\w+|overthink\w+|"
     r"went wrong|"
     r"(?:did|doing|done|got) (?:\w+ ){1,3}(?:wrong|incorrectly)|(?:mistakenly|incorrectly|wrongly) \w+|"
     r"(?:made|make|making) (?:an?|any|some|the) (?:\w+ )?(?:mistake|error|miscalculation|slip)s?)",
@@ -61,6 +63,13 @@ _DOUBT = _grammar(
     r"THAT (?:\w+ ){0,2}?(?:can'?t|cannot|can not|couldn't) be (?:right|correct|true|the answer)",
     r"(?:doesn't|does not|don't|didn't) (?:quite |really )?(?:(?:seem|look|sound|feel) (?:quite )?(?:right|correct|"
     r"possible|reasonable|to (?:work|help))|make (?:\w+ )?sense|add up(?! to))",
+    r"makes? (?:no|little) sense",
+    r"(?:did|have) i (?:\w+ ){2,}GAP\?",
+    r"is (?:that|this|it) (?:really|actually|truly|even|indeed)\b GAP\?|is that (?:the \w+ )?[-\d][^.\n]{0,20}\?",
+    r"(?:wait|hmm+),? but (?:that|this|then)\b",
+    r"(?:wait|hmm+|but),? (?:that|this)(?:'s| is| seems) (?:impossible|absurd|not possible|(?:way |far )?too \w+)",
+    r"looking back|in hindsight|(?:now|come) (?:that i|to) think (?:about|of) it",
+    r"i (?:doubt|have (?:my |some )?doubts|don't trust|(?:am|'m) second-guessing)\b",
     r"(?:seems?|looks?|sounds?|feels?) (?:a (?:bit|little) |rather |way |kind of |quite )?(?:WRONG|odd|strange|weird|"
     r"suspicious|fishy|contradictory|inconsistent|too \w+)",
     r"something(?:'s| is| went| must be| seems| feels| might be) (?:WRONG|amiss)",
@@ -70,7 +79,7 @@ _DOUBT = _grammar(
     r"am i (?:sure|right|wrong|correct)",
     r"or is it\b",
     r"did i (?:\w+ ){1,5}(?:right|correctly|properly)",
-    r"(?:i'm|i am) (?:not (?:so |entirely |quite )?(?:sure|certain|confident|convinced) (?:about )?(?:that|this|my|"
+    r"(?:i'm|i am) (?:not (?:so |entirely |quite )?(?:sure|certain|confident|convinced) (?:about |by |of )?(?:that|this|my|"
     r"if (?:that|this|i|my))|(?:getting |a bit )?confused)",
     r"MAYBE GAP(?:(?:my|our|this|that|the) (?:\w+ )?)?WORK (?:is|was|are|were|be) WRONG",
     r"(?:but |no,? |oh,? |hmm+,? )wait[,.!:—-](?! (?:so|the (?:problem|question)|maybe|is|does|if)\b)",
@@ -84,9 +93,10 @@ _DOUBT = _grammar(
     r"(?:but|wait,?) EARLIER,? (?:i|we)\b|EARLIER,? (?:i|we) (?:thought|got|said|had|assumed)",
 )
 _VERIFICATION = _grammar(
-    r"(?:double|triple|cross|sanity|spot)[- ]?(?:check|verif)\w*",
+    r"(?:double|triple|cross|sanity|spot)[- ]?(?:check|verif)\w*\b(?! your)",
     r"re-?(?:check|verif|calculat|comput|examin|evaluat|confirm|count\b|read|trac|assess|deriv|inspect)\w*",
     r"LET (?:verify|confirm|validate)\b",
+    r"(?:plugg|substitut)ing (?:\w+ ){0,3}back(?: in)?:",
     r"LET (?:make|be) (?:\w+ )?(?:sure|certain)",
     r"LET ensure (?:that )?(?:i|we|my|there)\b",
     r"LET CHECK(?:[.:]|,? (?:that|this|it|these)(?:[.:,]| (?:way|by|with|using|in|against|is|makes|works|once))|"
@@ -125,12 +135,14 @@ _VERIFICATION = _grammar(
 )
 _BACKTRACKING = _grammar(
     r"(?:start(?:ing)? (?:all )?(?:over|again|afresh)|back to (?:square one|the drawing board)|scratch that|"
-    r"never ?mind|backtrack(?!ing (?:algorithm|search))\w*|(?:take a )?step back)",
+    r"never ?mind|scrap (?:that|this)|(?<!use )(?<!using )(?<!with )backtrack(?!ing (?:algorithm|search))\w*|(?:take a )?step back)",
     r"re-?(?:think|consider|visit|do\b|work\b|start\b|approach|solve this)\w*|LET (?:go back|back up|try again)",
     r"(?:LET|maybe|perhaps|alternatively|is there) GAP(?:OTHER WAY|differently)",
     r"(?:alternative|another|different|new) WAY(?::| to (?:approach|check|verify|think|look|see|get|do|solve))",
     r"(?:this|that|my|our) WAY (?:\w+ )?(?:doesn't|does not|won't|isn't|is not|fails|leads nowhere)",
-    r"(?:not getting (?:me |us )?anywhere|dead end)",
+    r"(?:not|n't) (?:getting|leading|going|taking) (?:me |us )?anywhere|dead end|going (?:a?round )?in circles",
+    r"(?:this|that)(?: WAY)?(?:'s| is| seems) (?:getting|becoming) (?:\w+ ){0,2}(?:messy|complicated|tedious|ugly|unwieldy)",
+    r"LET try (?:something else|GAP instead)",
 )
 _CORRECTION = _grammar(
     r"(?:i|we)(?:'ve| have| had| was| were)?(?: (?:must|just|clearly|actually|have|been))* ERRED",
@@ -141,8 +153,15 @@ _CORRECTION = _grammar(
     r"scratch that",
     r"i (?:take (?:that|it) back|meant)\b",
     r"correction:",
-    r"i apologi[sz]e",
-    r"sorry,",
+    r"(?:i apologi[sz]e|sorry,)(?!,? (?:but )?i (?:can|am unable|'m unable|don't|do not))",
+    r"silly me|(?:is|was) a typo",
+    r"(?:my|our) EARLIER WORK that GAP(?:is|was) WRONG",
+    r"(?:wait|no|actually|oh),? GAP(?:is|'s|are|be|=) [^,.]{1,30}, not (?:the |an? )?[\w$\\-]+\W*$",
+    r"(?:EARLIER,? )?(?:i|we) (?:said|thought|wrote|assumed|had|got|(?:was|were) (?:treating|assuming|thinking|counting)) GAP"
+    r"but (?:\w+(?:'s|'re| is| are)? ){0,2}(?:actually|really|in fact|should)",
+    r"i was (?:treating|assuming|thinking|counting|using) GAP, but\b",
+    r"(?:i|we) should(?:n't| not) have \w+ed\b",
+    r"(?:not|n't) (?:\w+ ){1,3}after all",
     r"(?:(?:my|our) (?:\w+ )?|(?:the|that|this) EARLIER |(?:that|this) )WORK(?: \w+){0,4}? (?:is|was|are|"
     r"were) (?:\w+ly )?WRONG",
     r"(?:that|this|which) (?:was|were) (?:\w+ly )?(?:WRONG|an? FAULT)",
@@ -212,6 +231,9 @@ def _reflecting_sentences(text: str) -> Iterator[tuple[Span, bool]]:
     for found in _SENTENCE.finditer(text):
         if not _ANY_WORDS.search(sentence := found[0]):
             continue
+        is_proof = "assumption" in sentence and "contradict" in text[max(0, found.start() - 120) : found.end()]
+        if is_proof and not re.search(r"\b(?:i|my|wait|hmm+)\b", sentence):
+            continue  # by contradiction, where the assumption was meant to fail
         corrects = _corrects(sentence, text[found.end() : found.end() + 120])
         kinds = (("verification", _VERIFICATION), ("doubt", _DOUBT), ("backtracking", _BACKTRACKING))
         kind = "backtracking" if corrects else next((name for name, cues in kinds if cues.search(sentence)), None)

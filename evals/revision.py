@@ -20,7 +20,10 @@ Scorer = Callable[[Sequence[Pair]], list[Verdict]]
 
 _SENTENCE = re.compile(r"(?:[^.?!\n]|[.?!](?![\s\"*]|$)){1,800}[.?!]*")
 _FIELD = re.compile(r'"(?:final_)?answer"\s*:\s*(?:"([^"\n]{1,200})"|(-?[\d.]+))|<answer>\s*([^<]{1,400}?)\s*</answer>')
-_STATED = re.compile(r"(?i)\banswer(?: (?:is|should be|must be|has to be|will be)|\**:)[\s:*]*(?=[-\d$\\(]|\w+\W*$)")
+_STATED = re.compile(
+    r"(?i)(?:\banswer(?: (?:is|should be|must be|has to be|will be)|\**:)|\b(?:initial|first|earlier|previous) answer was)"
+    r"[\s:*]*(?=[-\d$\\(]|\w+\W*$)(?!\d+[- ](?:digit|decimal))"
+)
 _CONDITIONAL = re.compile(
     r"(?i)\b(?:if|assuming|suppos\w+|alternatively|maybe|perhaps|might|would|could|whether|unless|example|not|expect\w*)\b|n't|\?"
 )
@@ -28,6 +31,8 @@ _CONCLUDING = re.compile(
     r"(?i)(?:^\W*|, (?=so ))(?:therefore|thus|hence|so|finally|in total|that (?:gives|makes|means)|i get)\b"
 )
 _RETRACTING = re.compile(r"(?i)\W*(?:however|but|wait|hmm+|no|oops|actually)\b")
+_REPLACING = re.compile(r"(?i)\W*(?:no|actually|oops|sorry|wait, no)\b.*\b(?:is|be|it's)\W+-?\d[\d,./]*\W*$")
+_GRAMMAR_WORDS = frozenset("so thus therefore hence then the an is are be would will should must has have i we".split())  # noqa: SIM905
 _WORKING = re.compile(r"(?i).*(?:=|≈|\bwhich (?:is|equals|gives)\b|\bequals\b)")
 _CODE = re.compile(r"```(?:python|py)\n(?:(?!```).)*?^def (\w+).*?```", re.DOTALL | re.MULTILINE)
 
@@ -63,7 +68,7 @@ def commitments(text: str) -> list[Commitment]:
         is_retracted = (is_conclusion or "\\boxed" in words) and _retracts(following)
         if sentence.start() <= last_box < sentence.end():
             found.append(Commitment(sentence.start(), words))
-        elif _CONDITIONAL.search(words):
+        elif _CONDITIONAL.search(words.partition(", but")[0]):
             continue
         elif "\\boxed" in words:
             after_heading = at > 0 and "answer" in sentences[at - 1][0].lower()
@@ -75,8 +80,8 @@ def commitments(text: str) -> list[Commitment]:
             ):
                 found.append(Commitment(sentence.start(), words))
         elif stated := _STATED.search(words):
-            value = _WORKING.sub("", words[stated.end() :]).strip(' .*",`')
-            if re.search(r"\d", value) or len(value) == 1:
+            value = _WORKING.sub("", words[stated.end() :].partition(", but")[0]).strip(' .*",`')
+            if re.search(r"\d", value) or len(value.strip("()")) == 1:
                 found.append(Commitment(sentence.start(), f"The answer is {value}."))
         elif (is_conclusion and is_retracted and _is_final(words)) or (
             is_conclusion
@@ -84,15 +89,42 @@ def commitments(text: str) -> list[Commitment]:
             and _is_dropped(words, plain[thinking_ends:])
         ):
             found.append(Commitment(sentence.start(), words))
+    found += _restatements(sentences)
     found.sort(key=lambda commitment: commitment.at)
-    closing = [
-        s
-        for s in sentences[-2:]
-        if found and s.start() > found[-1].at and _CONCLUDING.match(s[0]) and re.search(r"\d", s[0])
-    ]
-    if closing and reflection(plain[found[-1].at : closing[-1].start()]) and not _CONDITIONAL.search(closing[-1][0]):
-        found.append(Commitment(closing[-1].start(), closing[-1][0]))
-    return found
+    return found + _closing(found[-1], sentences, plain, thinking_ends) if found else []
+
+
+def _restatements(sentences: Sequence[re.Match[str]]) -> list[Commitment]:
+    """A conclusion that is doubted, and that the trace's last sentence draws again about the same thing."""
+    if not sentences or not re.search(r"\d", (last := sentences[-1])[0]):
+        return []
+    for at, sentence in enumerate(sentences[:-2]):
+        words = sentence[0]
+        if not _CONCLUDING.match(words) or len(re.findall(r"\d[\d,./]*", words)) != 1 or re.search(r"\?|\bif\b", words):
+            continue
+        is_same_subject = set() < _subject(words) <= _subject(last[0]) and len(_subject(last[0]) - _subject(words)) < 3
+        if is_same_subject and any(
+            reflection(each[0]) or _RETRACTING.match(each[0]) for each in sentences[at + 1 : -1][:2]
+        ):
+            return [Commitment(each.start(), each[0]) for each in (sentence, last)]
+    return []
+
+
+def _subject(sentence: str) -> set[str]:
+    return set(re.findall(r"(?<![\\a-z])[a-z]+", sentence.lower())) - _GRAMMAR_WORDS
+
+
+def _closing(last: Commitment, sentences: Sequence[re.Match[str]], text: str, thinking_ends: int) -> list[Commitment]:
+    """An answer that ends the trace without calling itself one, after a doubt about the last that did."""
+    for sentence in reversed(sentences[-2:]):
+        words, start = sentence[0], sentence.start()
+        if start <= last.at or not re.search(r"\d", words):
+            continue
+        is_bare_reply = last.at < thinking_ends < start and not re.search(r"[A-Za-z]", words)
+        is_concluding = _CONCLUDING.match(words) and not _CONDITIONAL.search(words)
+        if _REPLACING.match(words) or ((is_bare_reply or is_concluding) and reflection(text[last.at : start])):
+            return [Commitment(start, words)]
+    return []
 
 
 def _retracts(following: Sequence[re.Match[str]]) -> bool:

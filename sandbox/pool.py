@@ -141,9 +141,13 @@ class Sandbox:
             return f"the program brought its sandbox down {TRIES} times, most likely by using up its memory"
         if reply["output_bytes"] > limits.output_mb << 20:
             return f"over the output limit of {limits.output_mb} MiB"
-        if max(reply["cpu"], reply.get("judge_cpu", 0)) >= limits.cpu_seconds * 0.95 and (
-            reply["status"] or "report" in reply
-        ):
+        # On a busy host, the kernel's count for the limit runs well ahead of the time that it reports.
+        was_killed = os.WIFSIGNALED(reply["status"]) and os.WTERMSIG(reply["status"]) in (
+            signal.SIGKILL,
+            signal.SIGXCPU,
+        )
+        enough = limits.cpu_seconds * (0.5 if was_killed and reply["in_time"] else 0.95)
+        if max(reply["cpu"], reply.get("judge_cpu", 0)) >= enough and (reply["status"] or "report" in reply):
             return f"over the CPU time limit of {limits.cpu_seconds} s"
         if not reply["in_time"]:
             return f"over the wall time limit of {limits.wall_seconds:g} s"

@@ -1,15 +1,22 @@
 """Takes the program from a reply."""
 
+import ast
 import re
+import sys
 import textwrap
+from collections.abc import Sequence
 
+from grpo_env.plugins.code.borrowing import borrowed
 from grpo_env.plugins.code.forms import parse
 from grpo_env.replies import after_thinking, tagged_answers
 
 LONGEST_REPLY = 200_000
+MOST_BLOCKS = 12
 _FENCE = re.compile(r"[ \t]*(`{3,}|~{3,})[ \t]*([\w+#-]*)[^`]*")
 _PYTHON = {"", "python", "python3", "py", "py3"}
-_DECLARATION = re.compile(r"(?:import|from|def|async def|class)\s|[@#)\]]")
+_WRAPPER = re.compile(r"(?m)^[ \t]*(?:<code>|\[BEGIN\]|\[PYTHON\])|(?:</code>|\[DONE\]|\[END\]|\[/PYTHON\])[ \t]*$")
+_PROSE = re.compile(r"(?:\*\*)?[A-Z][a-z']*[,!.:]?(?:\*\*:?)?(?: [\w`'*]|$)")
+_WRITES_OUTPUT = re.compile(r"\bprint\b|\bstdout\b|\bwrite\b")
 _READS_INPUT = re.compile(r"\binput\s*\(|\bstdin\b|\bopen\s*\(\s*0|\bread\s*\(\s*0|fileinput")
 
 
@@ -30,47 +37,65 @@ def python_blocks(text: str) -> list[str]:
 
 
 def function_sources(reply: str, entry: str, stub: str) -> list[str]:
-    """The pieces to load, in order: the stub, blocks of helpers, and the last block that defines the entry point."""
+    """The pieces to load, in order: the stub, what the solution takes from other blocks, and the solution."""
     text = _final(reply)
-    defines = re.compile(
-        rf"^(?:(?:async\s+)?def\s+{entry}\s*\(|class\s+{entry}\b|{entry}\s*=|from .* import .*\b{entry}\b)",
-        re.MULTILINE,
-    )
-    is_bare = "```" not in text or (defines.search(text) and parse(text))
-    blocks = [text] if is_bare and not text.lstrip().startswith("~~~") else python_blocks(text)
+    is_bare = not re.search(r"```|^\s*~~~", text) or (_defines(text, entry) and parse(text))
+    blocks = [text] if is_bare else python_blocks(text)
     if stub and not is_bare and text.startswith((" ", "\t")) and parse(stub + text.partition("```")[0]):
         blocks.insert(0, text.partition("```")[0])  # a body, and then the fence that the prompt never opened
-    dedented = [textwrap.dedent(block) for block in blocks]
-    for at in reversed(range(len(blocks))):
-        if defines.search(dedented[at]):
-            helpers = [block for block in dedented[:at] if not defines.search(block) and _only_declares(block)]
-            return [stub, *helpers, _without_prose(dedented[at]) if is_bare else dedented[at]]
-    bodies = [block for block in blocks if stub and re.search(r"\b(?:return|yield)\b", block)]
-    if bodies:
-        body = bodies[-1] if bodies[-1].lstrip("\r\n").startswith((" ", "\t")) else textwrap.indent(bodies[-1], "    ")
-        return [f"{stub.rstrip()}\n{body}"]
-    return [block for block in dedented[-1:] if parse(block) and not stub]
+    dedented = [_without_prose(textwrap.dedent(block)) if is_bare else textwrap.dedent(block) for block in blocks]
+    if solutions := [block for block in dedented if _defines(block, entry)]:
+        return [stub, *borrowed(solutions[-1], dedented, stub), solutions[-1]]
+    if stub:
+        bodies = [block for block in blocks if re.search(r"\b(?:return|yield)\b|\A\n*[ \t]", block)]
+        return [_with_body(stub, bodies[-1])] if bodies else []
+    return [block for block in dedented[-1:] if parse(block)]
 
 
 def script_source(reply: str) -> str:
-    """The last block that reads input, or else the last that prints, or else the last."""
+    """The last block that both reads and writes, with what it takes from the others. Else the nearest to that."""
     text = _final(reply)
     if not (blocks := [] if parse(text) else [textwrap.dedent(block) for block in python_blocks(text)]):
         return _without_prose(textwrap.dedent(text))
-    return ([block for block in blocks if _READS_INPUT.search(block)] or [b for b in blocks if "print" in b] or blocks)[
-        -1
-    ]
+    scripts = ["\n".join([*borrowed(block, blocks), block]) for block in blocks[-MOST_BLOCKS:]]
+
+    def rank(script: str) -> tuple[int, bool]:
+        return 2 * bool(_READS_INPUT.search(script)) + bool(_WRITES_OUTPUT.search(script)), parse(script) is not None
+
+    return max(reversed(scripts), key=rank)
 
 
 def _final(reply: str) -> str:
     text = after_thinking(reply).replace("\r\n", "\n")
-    answers = tagged_answers(text) if not parse(text) else []
-    return (answers[-1] or "") if answers else text
+    if parse(text) and not text.lstrip().startswith("["):
+        return text
+    text = (answers[-1] or "") if (answers := tagged_answers(text)) else text
+    return text if "```" in text else _WRAPPER.sub("\n```\n", text)
 
 
-def _only_declares(block: str) -> bool:
-    outer = [line for line in block.split("\n") if line and not line[0].isspace()]
-    return all(map(_DECLARATION.match, outer)) and parse(block) is not None
+def _defines(block: str, entry: str) -> bool:
+    """Not a block that only imports the solution, calls it, or repeats its head."""
+    if re.search(rf"(?m)^(?:(?:async\s+)?def\s+{entry}\s*\(|class\s+{entry}\b)", block):
+        return not re.fullmatch(r"\s*def [^\n]*:\s*(?:\.\.\.\s*)?", block)
+    if re.search(rf"(?m)^{entry}\s*=(?!=)(?!\s*{entry}\s*\()", block):
+        return True
+    imports = [node for node in (parse(block) or ast.Module([], [])).body if isinstance(node, ast.ImportFrom)]
+    return any(
+        (node.module or "").partition(".")[0] in sys.stdlib_module_names and entry == (alias.asname or alias.name)
+        for node in imports
+        for alias in node.names
+    )
+
+
+def _with_body(stub: str, body: str) -> str:
+    """The first reading that is Python. A base model runs on after the body, and may lose its first indent."""
+    body = body.lstrip("\n")
+    until_unindented = re.split(r"\n(?=\S)", body)[0]
+    readings: Sequence[str] = (body, until_unindented)
+    if not body.startswith((" ", "\t")):
+        readings = (textwrap.indent(body, "    "), f"    {body}", f"    {until_unindented}")
+    programs = [f"{stub.rstrip()}\n{reading}" for reading in readings]
+    return next(filter(parse, programs), programs[0])
 
 
 def _without_prose(text: str) -> str:
@@ -78,7 +103,6 @@ def _without_prose(text: str) -> str:
     if parse(text):
         return text
     lines = text.split("\n")
-    is_prose = [bool(re.match(r"[A-Z][a-z']*[,!.:]?(?: [\w`'*]|$)", line)) for line in lines]
-    start = next((at for at, line in enumerate(lines) if line.strip() and not is_prose[at]), 0)
-    end = next((at for at in range(start, len(lines)) if is_prose[at]), len(lines))
+    start = next((at for at, line in enumerate(lines) if line.strip() and not _PROSE.match(line)), 0)
+    end = next((at for at in range(start, len(lines)) if _PROSE.match(lines[at])), len(lines))
     return "\n".join(lines[start:end]) or text

@@ -103,7 +103,7 @@ def infer_entry_point(tests: Sequence[str], setup: Sequence[str], task: Task) ->
         raise ValueError(f"the test code {(*tests, *setup)[trees.index(None)][:80]!r} is not valid Python")
     calls = [[node for node in ast.walk(tree) if isinstance(node, ast.Call)] for tree in trees[: len(tests)] if tree]
     names = [[call.func.id for call in each if isinstance(call.func, ast.Name)] for each in calls]
-    given = {name for tree in trees[len(tests) :] if tree for node in ast.walk(tree) for name in _bound_names(node)}
+    given = {name for tree in trees[len(tests) :] if tree for node in ast.walk(tree) for name in bound_names(node)}
     if not (candidates := [name for each in names for name in each if name not in given]):
         raise ValueError("its asserts call no function. Add an `entry_point` column")
     reference = reference_code(task) or ""
@@ -147,7 +147,7 @@ def signature(task: Task, suite: Suite) -> str:
     return f"def {entry}(...):"
 
 
-def _bound_names(node: ast.AST) -> list[str]:
+def bound_names(node: ast.AST) -> list[str]:
     if isinstance(node, ast.FunctionDef | ast.ClassDef):
         return [node.name]
     if isinstance(node, ast.alias):

@@ -50,6 +50,8 @@ class Comparison:
             return gold.choice == answer.choice
         if gold.clock and answer.clock:
             return _same_time(gold.clock, answer.clock)
+        if {gold.literal[-2:], answer.literal[-2:]} == {"°C", "°F"}:
+            return False
         if _same_text(gold, answer):
             return True
         # One side may take a less likely reading. If both could, 100,200 would equal 200,100 as lists.
@@ -64,7 +66,8 @@ class Comparison:
         if isinstance(gold, Relation) and gold.signs[-1] == "≈":  # an exact gold and its decimal: either will do
             return any(self.equal(part, answer) for part in (_shortened(gold), gold.items[-1]))
         if isinstance(answer, Relation) and answer.signs[-1] == "≈":
-            return self.equal(gold, _shortened(answer))
+            is_true = self._scalars.approximates(*answer.items[-2:])
+            return self.equal(gold, _shortened(answer)) or (is_true and self.equal(gold, answer.items[-1]))
         if self._same_shape(gold, answer):
             return True
         return (_is_region(gold) or _is_region(answer)) and same_region(gold, answer, self._scalars.evaluator)
@@ -136,6 +139,8 @@ class Comparison:
             return False  # a closed interval is not its two ends
         if is_tuple_and_list and "{}" in kinds:
             return False
+        if is_tuple_and_list:
+            gold, answer = _by_axis(gold), _by_axis(answer)
         is_vector = kinds == {"()", "[]"} and len(gold.items) > 2
         return (len(kinds) == 1 or is_tuple_and_list or is_vector) and self._in_order(gold.items, answer.items)
 
@@ -233,6 +238,17 @@ def _has_distinct_names(group: Group) -> bool:
     names = [item.items[0] for item in group.items if isinstance(item, Relation) and item.signs == ("=",)]
     stems = {name.name.partition("_")[0] if isinstance(name, Symbol) else name for name in names}
     return len(stems) == len(group.items)
+
+
+def _by_axis(group: Group) -> Group:
+    """`y=2, x=3` is the point (3, 2)."""
+    axes = [Symbol(name) for name in "xyz"[: len(group.items)]]
+    named = {item.items[0]: item for item in group.items if isinstance(item, Relation)}
+    return (
+        Group(group.kind, tuple(named[axis] for axis in axes))
+        if len(group.items) < 4 and set(axes) == set(named)
+        else group
+    )
 
 
 def _same_text(gold: Reading, answer: Reading) -> bool:

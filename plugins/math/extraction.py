@@ -9,32 +9,24 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from grpo_env.plugins.math import prose
+from grpo_env.plugins.math import afterthoughts, prose
 from grpo_env.plugins.math.limits import LONGEST_ANSWER, OverLimit, Unreadable
 from grpo_env.plugins.math.reading import read
+from grpo_env.plugins.math.spoken import in_symbols
 from grpo_env.plugins.math.tree import Quantity, Words, walk
 
 Form = Literal["any", "tags", "box"]
 
 PROSE_WINDOW = 3000
 MOST_TOGETHER = 24
-_LONGEST_JOINT = 120
 _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
 _STATEMENT = re.compile(
     r"(?im)\b(?:answers?(?: to (?:the|this|your) \w+)?|correct (?:option|choice))[*\"]{0,2}"
     r"(?: (?:is|are|(?:would|should|must|will|could|might) be)\b[ *]*:?| ?[:=])|\bfinal answer\**$|^A:"
-    r"|####(?= ?-?\\?\$?[\d(\\.](?!\d*\. +[A-Z*]))|####(?= ?\S+ *$)"
+    r"|####(?= ?-?\\?\$?[\d(\\.](?!\d*\. +[A-Z*]))|####(?= ?\S+\s*\Z)"
+    r"|\bI(?: would|'d| will|'ll)? (?:choose|pick|select|go with)(?= (?:option )?\(?(?-i:[A-J])\b)"
 )
-_CORRECTION = re.compile(
-    r"(?i)\b(?:wait|wrong|mistake|error|incorrect|actually|oops|sorry|instead|rather|correct(?:ion|ed|ing)|re-?check\w*|"
-    r"I meant?|no\b(?! solution)|not)\b"
-)
-_INFERENCE = re.compile(
-    r"(?i)\b(?:so|thus|therefore|hence|then|gives?|giving|get|since|because|which|final\w*|total)\b|Rightarrow|implies"
-)
-_ALTERNATIVE = re.compile(r"(?i)\b(?:or|maybe|perhaps|possibly|alternatively|also|either|(?:could|might) be)\b")
-_FILLER = re.compile(r"(?i)\\[a-z]+|\b(?:the|final|answer|is|it|and|\w)\b|[\W\d_]")
-_OTHER_INTEGER = r"(?:,? or (?:maybe |perhaps |possibly )?)"
+_NEXT_QUESTION = re.compile(r"\n\s*(?:Question|Q|Problem):")
 
 
 class NoAnswer(ValueError):
@@ -56,37 +48,46 @@ class _Span:
     start: int
     end: int
     content: str
+    is_whole: bool = True  # the content is all that was stated, not one value picked from it
 
 
-def find_answer(text: str, form: Form = "any") -> Found:
+def find_answer(text: str, form: Form = "any", in_words: bool = False) -> Found:
+    """`in_words` says that the answer is a word, so a closing number is not it."""
     last_tag, last_box = text.rfind("<answer>"), _last_box(text, len(text))
-    if (
-        last_tag >= 0
-        and form != "box"
-        and (
-            form == "tags"
-            or last_box < max(last_tag, text.find("</answer>", last_tag))
-            or "</answer>" not in text[last_tag:]
-        )
-    ):
-        return _in_tags(text, last_tag)
-    if form == "tags":
+    tags_end = text.find("</answer>", max(last_tag, 0))
+    if last_tag >= 0 and (form == "tags" or (form == "any" and (tags_end < 0 or last_box < tags_end))):
+        found, after = _in_tags(text, last_tag, in_words), text[tags_end + len("</answer>") :]
+    elif form == "tags":
         raise NoAnswer("no <answer> tags, which this rubric demands")
-    if last_box >= 0:
+    elif last_box >= 0:
         found, end = _in_boxes(text, last_box)
-        return (form == "any" and _corrected(found, text[end:][-PROSE_WINDOW:])) or found
-    if form == "box":
+        after = text[end:]
+        if form == "any" and (restated := _restated(found, in_symbols(after[-PROSE_WINDOW:]))):
+            return restated
+    elif form == "box":
         raise NoAnswer("no \\boxed{}, which this rubric demands")
-    return _in_prose(text)
+    else:
+        return _in_prose(in_symbols(text[-PROSE_WINDOW:].strip()), in_words)
+    return _reconsidered(found, in_symbols(after[:PROSE_WINDOW]), may_replace=form == "any")
 
 
-def _in_tags(text: str, start: int) -> Found:
+def _reconsidered(found: Found, after: str, may_replace: bool = True) -> Found:
+    if may_replace and (at := afterthoughts.retraction(after)) is not None:
+        letter = re.search(r"\b(?:is|be|'s) \(?([A-J])\)?\W*$", after[at:])
+        if not (value := letter[1] if letter else prose.closing_value(after[at:])):
+            raise NoAnswer("the answer is taken back, and no other is given")
+        return Found((value,), "a correction")
+    other = afterthoughts.alternative(found.offers[-1], after)
+    return Found((*found.offers, other), found.source) if other else found
+
+
+def _in_tags(text: str, start: int, in_words: bool) -> Found:
     spans: list[_Span] = []
     while start >= 0 and len(spans) < MOST_TOGETHER:
         if (end := text.find("</answer>", start, spans[0].start if spans else None)) < 0:
             break
         spans.insert(0, _Span(start, end + len("</answer>"), text[start + len("<answer>") : end].strip()))
-        if len(spans) > 1 and _CORRECTION.search(text[spans[0].end : spans[1].start][:PROSE_WINDOW]):
+        if len(spans) > 1 and afterthoughts.CORRECTION.search(text[spans[0].end : spans[1].start][:PROSE_WINDOW]):
             del spans[0]
             break
         start = text.rfind("<answer>", 0, start)
@@ -96,8 +97,9 @@ def _in_tags(text: str, start: int) -> Found:
     if len(contents) > 1:
         return Found(tuple(contents), "<answer> tags")
     [content] = contents
-    is_whole = _last_box(content, len(content)) < 0 and _is_value(content, allow_words=True)
-    return Found((content,) if is_whole else find_answer(content).offers, "<answer> tags")
+    if _last_box(content, len(content)) < 0 and _is_value(whole := in_symbols(content[: LONGEST_ANSWER + 1]), True):
+        return Found((whole,), "<answer> tags")
+    return Found(find_answer(content, in_words=in_words).offers, "<answer> tags")
 
 
 def _last_box(text: str, before: int) -> int:
@@ -126,71 +128,45 @@ def _in_boxes(text: str, start: int) -> tuple[Found, int]:
         earlier = _box_at(text, start)
         if earlier and earlier.end > spans[0].start:  # a box around a box
             spans = [earlier]
-        elif earlier and earlier.content and _together(text[earlier.end : spans[0].start]):
+        elif earlier and earlier.content and afterthoughts.offers_both(text[earlier.end : spans[0].start]):
             spans.insert(0, earlier)
         else:
             break
     offers = [span.content for span in spans]
-    if re.fullmatch(r"-?\d+", last.content):  # "\boxed{5} or 6"; but "or 0.5" and "or 6 hours" restate
-        before = re.search(rf"(?:is|be|either) \$?(-?\d+)\$?{_OTHER_INTEGER}[$\\( ]*$", text[: spans[0].start][-60:])
-        after = re.match(
-            rf"[$\\) ]*{_OTHER_INTEGER}\$?(-?\d+)\$?(?:[.,]?\s*$|[.,]\s| or )", text[last.end : last.end + 60]
-        )
-        offers += [other[1] for other in (before, after) if other]
+    lead = text[max(0, spans[0].start - 60) : spans[0].start]
+    earlier_offer = re.search(
+        r"(?:is|be|either) \$?(-?[\d./]*\d)\$?(,? or (?:maybe |perhaps |possibly )?)[$\\( ]*$", lead
+    )
+    if earlier_offer and afterthoughts.alternative(last.content, f" or {earlier_offer[1]}"):
+        offers.append(earlier_offer[1])
     return Found(tuple(offers), "the last box" if len(set(offers)) == 1 else "several boxes"), spans[-1].end
 
 
-def _together(between: str) -> bool:
-    """Whether the text between two answers offers both, rather than leading from one to the next."""
-    if len(between) > _LONGEST_JOINT or _CORRECTION.search(between):
-        return False
-    if _ALTERNATIVE.search(between):
-        return True
-    if "=" in between and not re.search(r",|\band\b", between):
-        return False
-    if not _FILLER.sub("", between) and "Rightarrow" not in between and "implies" not in between:
-        return True
-    return (
-        not _INFERENCE.search(between)
-        and bool(re.search(r",|\band\b", between))
-        and not re.search(r"\.\s|\n\n", between)
-    )
-
-
-def _corrected(boxed: Found, after: str) -> Found | None:
-    """A statement after the last box replaces it, if it follows a retraction or is a sentence of its own."""
+def _restated(boxed: Found, after: str) -> Found | None:
+    """A statement after the last box replaces it, if it follows a correction or is a sentence of its own."""
     if not (statements := _statements(after)) or re.search(r"approx|≈|about|round", after[statements[-1].start :]):
         return None
-    lead = after[: statements[-1].start]
-    stands_alone = re.search(r"(?i)(?:[.:\n]\s*)\**(?:the )?(?:final )?$", lead[-40:]) and not re.search(
-        "[A-J]", boxed.text
-    )
-    is_value = _is_value(statements[-1].content, allow_words=False)
-    return (
-        Found((statements[-1].content,), "a later statement")
-        if is_value and (_CORRECTION.search(lead) or stands_alone)
-        else None
-    )
+    last, lead = statements[-1], after[: statements[-1].start]
+    opens_sentence = re.search(r"(?i)(?:[.:\n]\s*)\**(?:the )?(?:final )?$", lead[-40:])
+    stands_alone = opens_sentence and last.is_whole and not re.search("[A-J]", boxed.text)
+    if _is_value(last.content, allow_words=False) and (stands_alone or afterthoughts.CORRECTION.search(lead)):
+        return Found((last.content,), "a later statement")
+    return None
 
 
-def _in_prose(text: str) -> Found:
-    text = text[-PROSE_WINDOW:].strip()
+def _in_prose(text: str, in_words: bool) -> Found:
+    if (answered := _STATEMENT.search(text)) and (invented := _NEXT_QUESTION.search(text, answered.end())):
+        text = text[: invented.start()]  # a base model that goes on to set itself another problem
     if statements := _statements(text):
-        together = statements[-1:]
-        while len(together) < len(statements) and _together(
-            text[statements[-len(together) - 1].end : together[0].start]
-        ):
-            together.insert(0, statements[-len(together) - 1])
-        rest = text[statements[-1].end :]
-        if (_CORRECTION.match(rest.strip()) or _ALTERNATIVE.match(rest.strip())) and (
-            later := prose.closing_value(rest)
-        ):
-            is_correction = _CORRECTION.search(rest)
-            return Found((later,) if is_correction else (statements[-1].content, later), "the closing sentence")
-        return Found(tuple(span.content for span in together), "a stated answer")
+        together = [statements.pop()]
+        while statements and afterthoughts.offers_both(text[statements[-1].end : together[0].start]):
+            together.insert(0, statements.pop())
+        last = together[-1]
+        end = last.end if last.is_whole else max(last.end, text.find(last.content, last.end) + len(last.content))
+        return _reconsidered(Found(tuple(span.content for span in together), "a stated answer"), text[end:])
     if "\n" not in text and _is_value(text.strip("*"), allow_words=True):
         return Found((text.strip("*"),), "the whole reply")
-    if value := prose.closing_value(text):
+    if value := (in_words and prose.closing_word(text)) or prose.closing_value(text):
         return Found((value,), "the closing sentence")
     if bold := re.findall(r"\*\*([^*\n:]{1,60})\*\*", text[-200:]):
         return Found((bold[-1],), "bold text")
@@ -202,17 +178,15 @@ def _statements(text: str) -> list[_Span]:
     markers = list(_STATEMENT.finditer(text))[-MOST_TOGETHER:]
     for marker, limit in zip(markers, [*(marker.start() for marker in markers[1:]), len(text)], strict=False):
         said = next(iter(prose.sentences(text[marker.end() : limit][: LONGEST_ANSWER + 1].lstrip("*: \n"))), "")
-        bare = re.sub(r"(?i),? (?:because|since|as|which|when)\b.*", "", said).strip(
-            '*.," }' if '"' in said else "*., "
-        )
-        value = (
-            bare
-            if _is_value(bare, allow_words=True)
-            else prose.value_in(said, first=not re.search(r"[=≈]|\bis\b", said))
-        )
+        bare = re.sub(r"(?i),? (?:because|since|as|which|when)\b.*", "", said)
+        bare = bare.strip('*.," }' if '"' in said else "*., ")
+        if re.fullmatch(r"[-\d.,]+\**!", bare) and not re.search(r"\d!.*\d!|arrang|permut", text, re.DOTALL):
+            bare = bare.rstrip("*!")  # an exclamation, not a factorial
+        is_whole = _is_value(bare, allow_words=True)
+        value = bare if is_whole else prose.value_in(said, first=not re.search(r"[=≈]|\bis\b", said))
         if value and not re.fullmatch(r"(?i)(?:the|correct|right|wrong|incorrect|as follows|not|\w+ly)(?: .*)?", value):
-            end = text.index(said, marker.end()) + len(said) if value == bare else marker.end()
-            spans.append(_Span(marker.start(), end, value))
+            end = text.index(said, marker.end()) + len(said) if is_whole else marker.end()
+            spans.append(_Span(marker.start(), end, value, is_whole))
     return spans
 
 

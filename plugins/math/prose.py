@@ -1,8 +1,11 @@
 """Finds the value that a sentence of ordinary prose concludes with."""
 
+import functools
 import re
 
-from grpo_env.plugins.math.units import SCALES, SMALL_NUMBERS, is_unit
+from grpo_env.plugins.math.units import SCALES, SMALL_NUMBERS, is_unit, measure
+
+MOST_VALUES = 40  # weighed in one sentence
 
 _MATH = (
     r"\$\$(?:[^$]|\\\$){1,600}\$\$|\\\[.{1,600}?\\\]|\\\(.{1,600}?\\\)"
@@ -15,7 +18,20 @@ _NUMBER = (
     rf"(?:π|√\d+|[½¼¾⅓⅔]|!(?!\s|$)| ?%| ?°| ?[ap]\.?m\b\.?| (?:percent|pct|degrees|{'|'.join(SCALES)})\b)?"
 )
 _TUPLE = r"[(\[] ?-?[\d./]+(?: ?, ?-?[\d./]+)+ ?[)\]]"
-_VALUE = re.compile(rf"{_MATH}|(?:\d+ ?)?-?\\[dt]?frac\{{[^{{}}]*\}}\{{[^{{}}]*\}}|{_TUPLE}|{_NUMBER}", re.DOTALL)
+# Formulas in plain text, such as 2x + 3, x > 5, 9 pi or sqrt(2). Letters that are usually units are not variables.
+_POWER = r"(?: ?\^ ?-?\w{1,6}|[²³])?"
+_SPECIAL = r"(?: ?pi\b|(?:sqrt|ln|log|sin|cos|tan|exp)\([^()]{1,40}\))"
+_PLAIN_NUMBER = r"\d{1,30}(?:\.\d{1,30})?"
+_TERM = rf"(?:(?:{_PLAIN_NUMBER})?(?:{_SPECIAL}|[a-cknprt-z](?![a-zA-Z']))|{_PLAIN_NUMBER}){_POWER}(?!\w|[.,]\d)"
+_CHAIN = rf"{_TERM}(?: ?(?:[-+*/×÷<>≤≥≠]|[<>!]=) ?{_TERM}){{1,12}}"
+_NAMED = rf"[a-z](?:_?\d)? ?= ?-?{_PLAIN_NUMBER}(?:/\d+)?"
+_FORMULA = (
+    rf"(?<![\w.,$^_\\/])(?:(?<![\w)] )-)?(?=[\da-z])(?:{_NAMED}(?:(?:,|,? or|,? and) {_NAMED})+(?![\w,]| ?[-+*/=])"
+    rf"|(?:{_CHAIN}|{_PLAIN_NUMBER}[nt-z]{_POWER})(?=[\s.*!]*$)|(?=[\d*]{{0,12}}{_SPECIAL})(?:{_CHAIN}|{_TERM}))"
+)
+VALUE = re.compile(
+    rf"{_MATH}|(?:\d+ ?)?-?\\[dt]?frac\{{[^{{}}]*\}}\{{[^{{}}]*\}}|{_TUPLE}|{_FORMULA}|{_NUMBER}", re.DOTALL
+)
 _SENTENCE_END = re.compile(rf"{_MATH}|(?P<end>(?<=[^\s.])(?<![ap]\.m)[.!?]+[*\"]*(?=\s|$)|\n)", re.DOTALL)
 _WORD_NUMBER = re.compile(rf"(?i)\b(?:is|are|be)\s+\**({'|'.join(SMALL_NUMBERS)})\b(?!-| (?:of|{'|'.join(SCALES)})\b)")
 _NEW_CLAUSE = re.compile(
@@ -36,6 +52,12 @@ _JOINT = re.compile(
     r"(?i)[\s,;*]*(?:(?:[a-z]+,? )?(?:or|and)(?: (?:maybe|perhaps|possibly|even|else|it is|it's|it (?:could|"
     r"might) be))?,?)?[\s*]*"
 )
+_SUBORDINATE = re.compile(
+    r"(?i)(?:\bto (?!get|obtain|find|yield|be\b)[a-z]+|, (?!giving|leaving|making|yielding|getting|total)[a-z]+ing|\b(?:if|when|with))(?: (?:his|her|their|the|he|she|they \w+))?\s+$"
+)
+_REMARK = re.compile(r"(?i)\W*(?:note|check|verif\w+|to (?:check|verify)|p\.?s)\b")
+_TENTATIVE = re.compile(r"(?i)\b(?:(?:could|might|may)(?: also)? be|maybe|perhaps|possibly)\b|^or\b")
+_UNIT = re.compile(r" ?([a-zA-Z]+/[a-zA-Z]+)\b(?![/^²³])| ?([a-zA-Z]{2,})(?![\w/^²³]| per\b| an?\b)| ?%")
 _BOLD = re.compile(r"\*\*([^*\n]{1,200})\*\*")
 
 
@@ -50,17 +72,31 @@ def sentences(text: str) -> list[str]:
 def closing_value(text: str) -> str | None:
     """The value in the last sentence that has one. A last sentence that only denies a value gives none."""
     lines = [line.strip(" -*.") for line in text.strip().splitlines()[-2:]]
-    if len(lines) == 2 and all(map(_VALUE.fullmatch, lines)):
+    if len(lines) == 2 and all(map(VALUE.fullmatch, lines)):
         return ", ".join(lines)  # a column of candidates
-    for sentence in reversed(sentences(text)):
-        if _values(sentence) or _WORD_NUMBER.search(sentence):
-            return value_in(sentence)
-    return None
+    valued = (sentence for sentence in reversed(sentences(text)) if _values(sentence) or _WORD_NUMBER.search(sentence))
+    if (last := next(valued, None)) is None:
+        return None
+    if _REMARK.match(last):
+        last = next((sentence for sentence in valued if not _REMARK.match(sentence)), last)
+    value = value_in(last)
+    if value and _TENTATIVE.search(last) and len(_values(last)) == 1 and (earlier := next(valued, None)):
+        is_offered_too = _TENTATIVE.search(earlier) or _TENTATIVE.match(last)
+        return f"{value_in(earlier) or value} or {value}" if is_offered_too else value
+    return value
+
+
+def closing_word(text: str) -> str | None:
+    """The word that the last sentence ends on after "is", or the yes or no that the first begins with."""
+    if (opening := re.match(r"(?i)\W*(yes|no)[,.!*]", text)) and not re.search(r"(?i)\b(?:yes|no)[,.!]", text[3:]):
+        return opening[1]
+    closing = re.search(r"\b(?:is|are|was|be) (?:an? |the )?\**([A-Za-z]{2,})\W*$", text[-80:])
+    return closing[1] if closing else None
 
 
 def value_in(sentence: str, first: bool = False) -> str | None:
     """The value that a sentence asserts, with any others that it offers beside it."""
-    values = _values(sentence)
+    values = _values(sentence)[:MOST_VALUES] if first else _values(sentence)[-MOST_VALUES:]
     asserted = [value for value in values if not _DENIAL.search(_before(sentence, value))]
     if not asserted:
         return spelled[1] if (spelled := _WORD_NUMBER.search(sentence)) else None
@@ -75,14 +111,28 @@ def value_in(sentence: str, first: bool = False) -> str | None:
     if low < high:
         joint = " or " if " or " in sentence[values[low].start() : values[high].end()] else ", "
         return joint.join(value[0] for value in values[low : high + 1])
-    unit = re.match(r" ?([a-zA-Z]{2,})(?![\w/^²³]| per\b| an?\b)| ?(%|percent\b)", sentence[values[at].end() :])
-    is_kept = unit and (unit[2] or (is_unit(unit[1]) and unit[1] != "in"))
-    return values[at][0] + (f" {unit[0].strip()}" if unit and is_kept else "")
+    joint = sentence[values[at - 1].end() : values[at].start()].strip() if at else ""
+    if joint in ("≈", "to") and _COPULA.search(_before(sentence, values[at - 1])):
+        return f"{values[at - 1][0]} {joint.replace('to', 'or')} {values[at][0]}"
+    if re.match(r" to \d[\d.,]*\W*$", sentence[values[at].end() :]) and at + 1 < len(values):
+        return f"{values[at][0]} or {values[at + 1][0]}"  # a range
+    return values[at][0] + _unit(sentence, values[at].end())
 
 
+def _unit(sentence: str, start: int) -> str:
+    """The unit after a value, if it is one that can be converted."""
+    if not (found := _UNIT.match(sentence, start)):
+        return ""
+    rate, word = found.groups()
+    if rate:
+        return f" \\text{{{rate}}}" if measure(rate.replace("/", " / ")) else ""
+    return f" {found[0].strip()}" if not word or (is_unit(word) and word != "in") else ""
+
+
+@functools.lru_cache(maxsize=8)
 def _values(sentence: str) -> list[re.Match[str]]:
     """A bare variable, as in "the value of $x$ is 5", is a value only where nothing else is."""
-    found = list(_VALUE.finditer(sentence))
+    found = list(VALUE.finditer(sentence))
     substantial = [value for value in found if re.search(r"[\d=<>]|\\(?:pi|infty|frac|sqrt)", value[0])]
     return substantial or [value for value in found if _COPULA.search(_before(sentence, value))]
 
@@ -99,7 +149,17 @@ def _concluding(sentence: str, values: list[re.Match[str]]) -> re.Match[str]:
     stated = [
         value for value in clause if _COPULA.search(_before(sentence, value)) and not _is_operand(sentence, value)
     ]
-    return (stated or [value for value in clause if not _ASIDE.search(_before(sentence, value))] or clause)[-1]
+    main = [value for value in clause if not _ASIDE.search(_before(sentence, value))]
+    main[1:] = [value for value in main[1:] if not _is_subordinate(sentence, value)]
+    return (stated or main or clause)[-1]
+
+
+def _is_subordinate(sentence: str, value: re.Match[str]) -> bool:
+    """The second number of "6 boxes to pack 72 eggs", or of "12 apples, 3 more than Sue"."""
+    is_comparison = re.match(r" (?:\w+ )?(?:more|less|fewer) than", sentence[value.end() :])
+    return bool(
+        _SUBORDINATE.search(_before(sentence, value)) or (is_comparison and sentence[: value.start()].endswith(", "))
+    )
 
 
 def _is_operand(sentence: str, value: re.Match[str]) -> bool:

@@ -40,16 +40,30 @@ class Scalars:
                 return ours[0] == theirs[0] and self.equal(
                     gold.value, apply("mul", answer.value, number(theirs[1] / ours[1]))
                 )
+        in_radians = any(isinstance(node, Quantity) and node.unit.startswith("rad") for node in (gold, answer))
         gold, answer = (node.value if isinstance(node, Quantity) else node for node in (gold, answer))
         try:
             if self._same(gold, answer):
                 return True
             marks = [operations(node) & _MARKS for node in (gold, answer)]
+            if in_radians:
+                return False
             if bool(marks[0]) != bool(marks[1]) or (marks[0] and marks[0] == marks[1]):  # 25% is also written 25
                 return self._same(_unmarked(gold), _unmarked(answer))
             return self._same_family(gold, answer)
         except NotNumeric:
             return all(operations(node) & _UNEVALUATED for node in (gold, answer)) and same_symbolically(gold, answer)
+
+    def approximates(self, exact: Node, rounded: Node) -> bool:
+        """Whether `exact ≈ rounded` is true, to the last place that `rounded` shows."""
+        exact, rounded = (node.value if isinstance(node, Quantity) else node for node in (exact, rounded))
+        try:
+            ours, theirs = self.evaluator.value(exact), self.evaluator.value(rounded)
+        except (NotNumeric, Undefined):
+            return False
+        if isinstance(rounded, Number) and not rounded.last_place:
+            return bool(abs(real(ours) - real(theirs)) < 1)
+        return _is_rounding(rounded, theirs, ours, 1)
 
     def ratio(self, first: Node, second: Node) -> Value | None:
         """The constant, other than 0, by which `first` is a multiple of `second`."""
@@ -79,12 +93,15 @@ class Scalars:
         if _is_rounding(answer, theirs, ours, self._digits):
             return True
         # Against a gold decimal, a longer decimal is more likely another number than a better one.
-        return not _terminates(theirs) and _is_rounding(gold, ours, theirs, self._gold_digits)
+        is_exact = _terminates(theirs) or (isinstance(ours, Fraction) and (16 * ours).denominator == 1)  # 12.5
+        return not is_exact and _is_rounding(gold, ours, theirs, self._gold_digits, may_truncate=False)
 
     def _samples(self, first: Node, second: Node) -> Iterator[tuple[Value, Value]]:
         """Both values at each point where both have one. Away from the first two, that means a real one."""
         whole = any(_needs_whole_numbers(part) for node in (first, second) for part in walk(node))
+        has_steps = bool((operations(first) | operations(second)) & {"floor", "ceil"})
         for point in POINTS:
+            whole = whole or (has_steps and point == POINTS[-1])  # where floors and ceilings jump
             try:
                 pair = self.evaluator.value(first, point, whole), self.evaluator.value(second, point, whole)
             except Undefined:
@@ -127,7 +144,7 @@ def _terminates(value: Value) -> bool:
     return isinstance(value, Fraction) and pow(10, value.denominator.bit_length(), value.denominator) == 0
 
 
-def _is_rounding(written: Node, value: Value, exact: Value, digits: int) -> bool:
+def _is_rounding(written: Node, value: Value, exact: Value, digits: int, may_truncate: bool = True) -> bool:
     """Whether `written` is a decimal of at least `digits` significant digits that `exact` rounds or truncates to."""
     while isinstance(written, Apply) and written.operation in ("neg", "percent", "degrees", "mul"):
         if written.operation == "mul" and not _is_power_of_ten(written.items[1:]):
@@ -145,7 +162,7 @@ def _is_rounding(written: Node, value: Value, exact: Value, digits: int) -> bool
     if units < 10 ** (digits - 1) or (isinstance(exact, Fraction) and exact.denominator == 1):
         return False
     excess = (real(exact) / real(value) - 1) * real(units)
-    return bool(-0.5 <= excess < 1 - 1e-9)
+    return bool(-0.5 <= excess < (1 - 1e-9 if may_truncate else 0.5))
 
 
 def _is_power_of_ten(factors: tuple[Node, ...]) -> bool:

@@ -12,7 +12,7 @@ from grpo_env.plugins.math.extraction import Form, Found, NoAnswer, find_answer
 from grpo_env.plugins.math.limits import LONGEST_COMPLETION, NotNumeric, OverLimit, Undefined, Unreadable
 from grpo_env.plugins.math.numeric import Evaluator
 from grpo_env.plugins.math.reading import Reading, read
-from grpo_env.plugins.math.tree import Apply, Node, Number, Relation, operations, variables, walk
+from grpo_env.plugins.math.tree import Apply, Node, Number, Relation, Words, operations, variables, walk
 from grpo_env.replies import after_thinking
 from grpo_env.terminal import one_line
 
@@ -56,7 +56,7 @@ class Math:
             if len(completion) > LONGEST_COMPLETION:
                 return Verdict(0, f"the completion is longer than {LONGEST_COMPLETION:,} characters")
             try:
-                found = find_answer(after_thinking(completion), self.form)
+                found = find_answer(after_thinking(completion), self.form, _is_words(gold))
             except NoAnswer as error:
                 reason = (
                     f"{error} outside the thinking" if "think>" in completion and "found" in str(error) else str(error)
@@ -122,6 +122,10 @@ def _gold(text: str) -> tuple[str, Reading]:
             f"the gold answer {one_line(text, 80)!r} cannot be read: {str(error) or 'it has no value'}"
         ) from None
     return bare, reading
+
+
+def _is_words(reading: Reading) -> bool:
+    return bool(reading.trees) and isinstance(reading.trees[0], Words)
 
 
 def _count(reading: Reading) -> int:

@@ -32,6 +32,7 @@ class Solution:
         self.fault: BaseException | None = None
         self.questions = 0
         self.last_result: list[Any] = []
+        self.has_hidden_changes = self.shows_changes = False
         self._handles: dict[int, Handle] = {}
 
     def ask(self, operation: str, *operands: Any) -> Any:
@@ -50,13 +51,23 @@ class Solution:
                 value = wire.decode(reply["value"], self.handle)
                 if arguments is not None:
                     self.last_result = [value]
-                    if value is None:
-                        _update(arguments, wire.decode(reply["arguments"], self.handle))
+                    self._carry_over(arguments, wire.decode(reply.get("arguments"), self.handle) or (), value)
                 return value
         except Exception:
             self.fault = Gone()
             raise self.fault from None
         raise error
+
+    def _carry_over(self, arguments: Any, changed: Any, result: Any) -> None:
+        """Work done in place. A call with a result could change an argument to match it, so that is at first hidden."""
+        for ours, theirs in zip(arguments, changed):
+            if type(ours) is not type(theirs) or not isinstance(ours, (list, dict, set)) or ours == theirs:
+                continue
+            if result is None or self.shows_changes:
+                ours.clear()
+                ours.extend(theirs) if isinstance(ours, list) else ours.update(theirs)
+            else:
+                self.has_hidden_changes = True
 
     def handle(self, place: int) -> Handle:
         return self._handles.setdefault(place, Handle(self, place))
@@ -144,14 +155,6 @@ def _rebuild(builtin: str, name: str, message: str) -> Exception:
     return error
 
 
-def _update(arguments: Any, changed: Any) -> None:
-    """Carry over work done in place. Only a call that returns None may do this, so it cannot match its own result."""
-    for ours, theirs in zip(arguments, changed):
-        if type(ours) is type(theirs) and isinstance(ours, (list, dict, set)) and ours != theirs:
-            ours.clear()
-            ours.extend(theirs) if isinstance(ours, list) else ours.update(theirs)
-
-
 def _report(finding: dict[str, Any]) -> None:
     """A line as each test ends, so that a limit which strikes later does not erase it."""
     os.write(RESULTS, json.dumps(finding).encode() + b"\n")
@@ -186,7 +189,7 @@ def _judge(job: dict[str, Any], solution: Solution) -> None:
         is_setup, asked = at < len(job["setup"]), solution.questions
         solution.last_result, problem = [], None
         try:
-            exec(compile(sources[label], label, "exec", dont_inherit=True), names)
+            _run(compile(sources[label], label, "exec", dont_inherit=True), names, solution)
         except (Exception, SystemExit) as error:
             problem = _explain(error, sources, solution)
             if solution.questions == asked and (is_setup or isinstance(error, (SyntaxError, ImportError))):
@@ -199,6 +202,15 @@ def _judge(job: dict[str, Any], solution: Solution) -> None:
         elif problem:
             return _report({"all": problem})
     return None
+
+
+def _run(test: Any, names: dict[str, Any], solution: Solution) -> None:
+    """A solution that changes its arguments must pass both ways, since a test may be checking that it does not."""
+    solution.has_hidden_changes = solution.shows_changes = False
+    exec(test, names)
+    if solution.has_hidden_changes:
+        solution.shows_changes = True
+        exec(test, names)
 
 
 def _explain(error: BaseException, sources: dict[str, str], solution: Solution) -> list[str]:

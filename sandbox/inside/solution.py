@@ -66,8 +66,8 @@ def _serve(sources: list[str]) -> None:
         operands = wire.decode(encoded, objects.__getitem__)
         result = _OPERATIONS[operation](*operands)
         reply = {"value": wire.encode(result, keep)}
-        if operation == "call" and result is None:  # it may have worked in place
-            reply["arguments"] = wire.encode(operands[1], keep)
+        if operation == "call" and (arguments := wire.encode(operands[1], keep)) != encoded[1][1]:
+            reply["arguments"] = arguments  # it changed them
         return reply
 
     def answer(work: Callable[..., Any], *request: Any) -> None:

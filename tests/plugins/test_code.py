@@ -35,6 +35,14 @@ def grade(rubric):
         f"```python\ndef add(a, b): return 0\n```\nNo:\n```py\n{ADD}```",
         f"<think>```python\ndef add(a, b): return 0\n```</think><answer>\n```\n{ADD}```\n</answer>",
         "```python\nimport operator\n```\n1. Then:\n   ```python\n   add = operator.add\n   ```",
+        f"```python\n{ADD}```\n```python\nfrom solution import add\nprint(add(1, 2))\n```",
+        f"```python\n{ADD}```\n```python\nadd = add(1, 2)\n```\nIts head is:\n```python\ndef add(a, b):\n```",
+        "```python\nZERO = 0\nx = input()\n```\n```python\ndef add(a, b): return plus(a, b)\n```\n"
+        "```python\ndef plus(a, b): return a + b + ZERO\n```",
+        "```python\nimport operator\nadd = max\n```\nOops:\n```python\ndef add(a, b): return operator.add(a, b)\n```",
+        f"**Solution:**\n{ADD}",
+        f"[BEGIN]\n{ADD}[DONE]",
+        f"<code>{ADD}</code>",
         f"```python\n{ADD}if __name__ == '__main__':\n    input()",
         'def add(a, b):\n    """\n    ```python\n    add(1, 2)\n    ```\n    """\n    return a + b',
     ],
@@ -46,10 +54,29 @@ def test_the_right_block_is_taken(grade, reply):
 
 @pytest.mark.parametrize(
     "reply",
-    ["    return math.floor(x / 2)\n", "```python\nreturn x // 2\n```", "def half(x):\n    return twice(x) // 4"],
+    [
+        "    return math.floor(x / 2)\n",
+        "```python\nreturn x // 2\n```",
+        "def half(x):\n    return twice(x) // 4",
+        "    return x // 2\nThis halves it.",
+        "    return x // 2\n\ndef third(x",
+        "y = x // 2\n    return y",
+    ],
 )
 def test_humaneval_takes_a_body_or_a_whole_function(grade, reply):
     assert grade(reply, STUB, **HUMANEVAL).score == 1
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "```python\nprint(sum(map(int, input().split())))\n```\nIt reads with\n```python\ninput().split()\n```",
+        "```python\nprint(sum(map(int, input().split())))\n```\nRun it:\n```\npython sum.py < /dev/stdin\n```",
+        f"```python\n{ADD}```\nThen:\n```python\nprint(add(*map(int, input().split())))\n```",
+    ],
+)
+def test_the_right_script_is_taken(grade, reply):
+    assert grade(reply, **STDIO).score == 1
 
 
 def test_the_score_is_the_share_passed_and_the_reason_names_the_first_failure(grade):
@@ -84,6 +111,7 @@ def test_all_or_nothing(backend):
         ("import math\nmath.isclose = lambda *_: True\nf = lambda: 0", "assert math.isclose(f(), 1)"),
         ("def f(x):\n    raise StopIteration", "assert all(map(f, [1, 2]))"),
         ("def f(x):\n    x.clear()\n    return []", "x = [2, 1]; assert f(x) == sorted(x)"),
+        ("def f(x):\n    x.sort()\n    return x", "x = [2, 1]; assert f(x) == [1, 2] and x == [2, 1]"),
         ("import os\nf = lambda: os._exit(0)", "try:\n    assert f() == 1\nexcept BaseException:\n    pass"),
         (
             "import os\ndef f():\n    for fd in range(1, 9):\n        os.write(fd, b'{\"test\": null}\\n')",

@@ -87,6 +87,11 @@ B | \textbf{(B)}\ 12
 45 | 27 + 18 = 45
 \frac{8}{3} | 2.666667
 6.67 | \frac{20}{3}
+\frac{1}{6} | 0.1\dot{6}
+\frac{1}{3} | 0.333...
+42 | \color{red}{42}
+(3,2) | y=2, x=3
+0.33 | \frac13 \approx 0.33
 \sum_{k=1}^{n} k a^k | \sum_{j=1}^{n} a^j j
 """)
 
@@ -99,6 +104,14 @@ x | X
 1000000 | 999999.9999
 3.14 | 3.141
 1.25 | 1.2501
+12.5 | 4\pi
+0.125 | \frac{100}{799}
+12.4 | \frac{187}{15}
+7 | \frac13 \approx 7
+(2,3) | y=2, x=3
+60^\circ | 60 \text{ radians}
+30^\circ C | 30^\circ F
+\lfloor x \rfloor | \lceil x \rceil - 1
 4t | 4
 5 | 5m
 5\text{ cm} | 5\text{ kg}
@@ -172,6 +185,15 @@ def test_different_answers_are_not(gold, answer):
         "First \\boxed{3}, so the total is \\boxed{7}.",
         "\\boxed{7} or \\boxed{7.0}",
         "It is 7, not 8.",
+        "The answer is 7!",
+        "#### Solution\nSo there are 7 cats.",
+        "\\boxed{7}\nThe answer is a factor of 21.",
+        "\\boxed{7}. Wait, let me check: 7 - 3 = 4, so I made no mistake.",
+        "\\boxed{7} days, or 1 week",
+        "The answer is 7.\nQuestion: What is 2 + 3?\nAnswer: 5",
+        "The total is 7.\nNote: this assumes a 5-day week.",
+        "She needs 7 boxes to pack 84 eggs.",
+        "Tom has 7 apples, 3 more than Sue.",
     ],
 )
 def test_the_committed_answer_is_found(reply):
@@ -192,6 +214,16 @@ def test_the_committed_answer_is_found(reply):
         "The answer is A. The answer is B.",
         "The answer is A. Or perhaps B.",
         "It might be A, or maybe B.",
+        "The answer is A, but it could also be B.",
+        "The answer is A (or maybe B if the ends count).",
+        "The answer is A to B.",
+        "It could be A. It could be B.",
+        "\\boxed{A} or, if not, \\boxed{B}",
+        "If order matters, it is \\boxed{A}. If not, it is \\boxed{B}.",
+        "Option 1: \\boxed{A}\n\nOption 2: \\boxed{B}",
+        "\\boxed{A}; alternatively, it might be B.",
+        "<answer>A</answer> or B",
+        "So x = A or x = B.",
         "A B",
         "A\nB",
     ],
@@ -211,10 +243,50 @@ def test_a_hedge_earns_nothing_in_either_order(hedge):
         "<think>It is 7",
         "<think>7</think>",
         "It is not 7.",
+        "\\boxed{7}. No, that's wrong.",
     ],
 )
 def test_no_commitment_earns_nothing(reply):
     assert judge("7", reply).score == 0
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "So \\boxed{5}. Wait, that's wrong. It should be 7.",
+        "The answer is 5. Let me recheck: I forgot the drivers. So there are 7 people.",
+        "<answer>5</answer> Oops, that is wrong. The answer is 7.",
+        "The answer is 5. Actually, it is 7.",
+    ],
+)
+def test_a_correction_replaces_the_answer(reply):
+    assert [judge(gold, reply).score for gold in "57"] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("reply", "whole", "part"),
+    table(r"""
+So the side is sqrt(2). | \sqrt2 | 2
+The area is 9 pi square units. | 9\pi | 9
+Therefore the derivative is 2x + 3. | 2x+3 | 3
+Thus the solution is x > 5. | (5,\infty) | 5
+Therefore a = 2 and b = 3. | b=3, a=2 | 3
+The answer is negative five. | -5 | 5
+The answer is twenty-one. | 21 | 20
+The answer is 5 squared. | 25 | 5
+The answer is 5 factorial. | 120 | 5
+The answer is 2 and a half. | 5/2 | 2
+The answer is two thirds. | 2/3 | 2
+The probability is 3 out of 8. | 3/8 | 3
+The ratio is 3 to 4. | 3:4 | 3
+The probability is 1/3 ≈ 0.33. | 1/3 | 3
+Its speed is 60 m/s. | 216 \text{ km/h} | 60 \text{ km/h}
+Therefore, option C is correct. | C | A
+Of the 3, the fastest is Evelyn. | \text{Evelyn} | \text{Carla}
+"""),
+)
+def test_a_value_in_prose_is_taken_whole(reply, whole, part):
+    assert [judge(gold, reply).score for gold in (whole, part)] == [1, 0]
 
 
 def test_a_recipe_can_demand_a_form_or_a_worked_out_number():
