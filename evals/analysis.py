@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from grpo_env.errors import describe
+from grpo_env.errors import describe_theirs
 from grpo_env.evals.revision import Revision, Scorer, between_tries, revisions
 from grpo_env.evals.spans import Span, as_spans
 from grpo_env.hooks import Definition, mark_of
@@ -75,10 +75,13 @@ class Analyst:
     def _spans(self, behaviour: Behaviour, turns: Sequence[str]) -> list[tuple[int, Span]] | None:
         """A detector that fails must not end a run, and must not read as "absent" either."""
         try:
-            return [(turn, span) for turn, text in enumerate(turns) for span in as_spans(behaviour.detect(text), text)]
+            spans = []
+            for turn, text in enumerate(turns):
+                spans += [(turn, span) for span in as_spans(behaviour.detect(text), text)]
+            return spans
         except Exception as error:
             if behaviour.name not in self._failed:
-                warn(f"the behaviour {behaviour.name!r} failed, and is not measured where it does: {describe(error)}")
+                warn(f"the behaviour {behaviour.name!r} is not measured where it fails: {describe_theirs(error)}")
             self._failed.add(behaviour.name)
             return None
 

@@ -57,12 +57,13 @@ def rate(table: Table, behaviour: str, unit: str) -> Ratio:
 
 
 def share_estimate(ratio: Ratio) -> Estimate | None:
-    """Resampling cannot see beyond "none of n" or "all of n", so there the rule of three gives the interval."""
-    estimate = ratio.estimate()
-    if estimate is None or 0 < estimate.value < 1:
+    """Resampling says too little of a few problems, or of "none of n", so there it is Wilson's interval."""
+    estimate, count = ratio.estimate(), len(np.unique(ratio.problem))
+    if estimate is None or (0 < estimate.value < 1 and count >= FEWEST_GROUPS):
         return estimate
-    room = min(1.0, 3 / len(np.unique(ratio.problem)))
-    return Estimate(estimate.value, max(0.0, estimate.value - room), min(1.0, estimate.value + room))
+    share, spread = estimate.value, 1.96**2 / count
+    middle, room = share + spread / 2, math.sqrt(spread * share * (1 - share) + spread**2 / 4)
+    return Estimate(share, max(0.0, (middle - room) / (1 + spread)), min(1.0, (middle + room) / (1 + spread)))
 
 
 def difference(before: Ratio, after: Ratio, confidence: float) -> Estimate:

@@ -52,9 +52,8 @@ class Judge:
         ]
         failures = [answer for answer in answers if isinstance(answer, str)]
         if not pairs:
-            raise RunError(
-                f"the judge at {self._url} labelled nothing: {failures[0] if failures else 'every trace is too long'}"
-            )
+            why = f"{failures[0]}. If it needs a key, set GRPO_ENV_JUDGE_KEY" if failures else "every trace is too long"
+            raise RunError(f"the judge at {self._url} labelled nothing: {why}.")
         yield f"the judge {self._model} labelled {len(pairs)} traces" + (
             f"; {len(failures)} failed ({failures[0]})" if failures else ""
         )

@@ -29,8 +29,10 @@ _PARTS = {
     r"mess(?:ed|ing) (?:\w+ )?up|mix(?:ed|ing) (?:\w+ )?up|screwed up|slipped|erred|goofed|overlook\w+|forg[oe]t\w*|"
     r"miss(?:ed|ing)|"
     r"(?:over|under|double)[- ]?count(?:ed|ing)|(?:had|got|have|wrote|read) (?:\w+ ){1,3}(?:backwards?|reversed|"
-    r"the wrong way)|(?:used|took|wrote|picked|applied|had|using) the wrong|left out|failed to (?:account|consider|notice)|"
-    r"did(?:n't| not) (?:account|consider|notice|reali[sz]e|carry)|jumped the gun|spoke too soon|confus(?:ed|ing)|neglected|skipped|overcomplicat\w+|overthink\w+|"
+    r"the wrong way)|(?:used|took|wrote|picked|applied|had|using) the wrong|left out|failed to (?:account|consider|"
+    r"notice)|"
+    r"did(?:n't| not) (?:account|consider|notice|reali[sz]e|carry)|jumped the gun|spoke too soon|confus(?:ed|ing)|"
+    r"neglected|skipped|overcomplicat\w+|overthink\w+|"
     r"went wrong|"
     r"(?:did|doing|done|got) (?:\w+ ){1,3}(?:wrong|incorrectly)|(?:mistakenly|incorrectly|wrongly) \w+|"
     r"(?:made|make|making) (?:an?|any|some|the) (?:\w+ )?(?:mistake|error|miscalculation|slip)s?)",
@@ -79,7 +81,8 @@ _DOUBT = _grammar(
     r"am i (?:sure|right|wrong|correct)",
     r"or is it\b",
     r"did i (?:\w+ ){1,5}(?:right|correctly|properly)",
-    r"(?:i'm|i am) (?:not (?:so |entirely |quite )?(?:sure|certain|confident|convinced) (?:about |by |of )?(?:that|this|my|"
+    r"(?:i'm|i am) (?:not (?:so |entirely |quite )?(?:sure|certain|confident|convinced) (?:about |by |of )?(?:that|"
+    r"this|my|"
     r"if (?:that|this|i|my))|(?:getting |a bit )?confused)",
     r"MAYBE GAP(?:(?:my|our|this|that|the) (?:\w+ )?)?WORK (?:is|was|are|were|be) WRONG",
     r"(?:but |no,? |oh,? |hmm+,? )wait[,.!:—-](?! (?:so|the (?:problem|question)|maybe|is|does|if)\b)",
@@ -135,13 +138,15 @@ _VERIFICATION = _grammar(
 )
 _BACKTRACKING = _grammar(
     r"(?:start(?:ing)? (?:all )?(?:over|again|afresh)|back to (?:square one|the drawing board)|scratch that|"
-    r"never ?mind|scrap (?:that|this)|(?<!use )(?<!using )(?<!with )backtrack(?!ing (?:algorithm|search))\w*|(?:take a )?step back)",
+    r"never ?mind|scrap (?:that|this)|(?<!use )(?<!using )(?<!with )backtrack(?!ing (?:algorithm|search))\w*|"
+    r"(?:take a )?step back)",
     r"re-?(?:think|consider|visit|do\b|work\b|start\b|approach|solve this)\w*|LET (?:go back|back up|try again)",
     r"(?:LET|maybe|perhaps|alternatively|is there) GAP(?:OTHER WAY|differently)",
     r"(?:alternative|another|different|new) WAY(?::| to (?:approach|check|verify|think|look|see|get|do|solve))",
     r"(?:this|that|my|our) WAY (?:\w+ )?(?:doesn't|does not|won't|isn't|is not|fails|leads nowhere)",
     r"(?:not|n't) (?:getting|leading|going|taking) (?:me |us )?anywhere|dead end|going (?:a?round )?in circles",
-    r"(?:this|that)(?: WAY)?(?:'s| is| seems) (?:getting|becoming) (?:\w+ ){0,2}(?:messy|complicated|tedious|ugly|unwieldy)",
+    r"(?:this|that)(?: WAY)?(?:'s| is| seems) (?:getting|becoming) (?:\w+ ){0,2}(?:messy|complicated|tedious|ugly|"
+    r"unwieldy)",
     r"LET try (?:something else|GAP instead)",
 )
 _CORRECTION = _grammar(
@@ -157,7 +162,8 @@ _CORRECTION = _grammar(
     r"silly me|(?:is|was) a typo",
     r"(?:my|our) EARLIER WORK that GAP(?:is|was) WRONG",
     r"(?:wait|no|actually|oh),? GAP(?:is|'s|are|be|=) [^,.]{1,30}, not (?:the |an? )?[\w$\\-]+\W*$",
-    r"(?:EARLIER,? )?(?:i|we) (?:said|thought|wrote|assumed|had|got|(?:was|were) (?:treating|assuming|thinking|counting)) GAP"
+    r"(?:EARLIER,? )?(?:i|we) (?:said|thought|wrote|assumed|had|got|(?:was|were) (?:treating|assuming|thinking|"
+    r"counting)) GAP"
     r"but (?:\w+(?:'s|'re| is| are)? ){0,2}(?:actually|really|in fact|should)",
     r"i was (?:treating|assuming|thinking|counting|using) GAP, but\b",
     r"(?:i|we) should(?:n't| not) have \w+ed\b",

@@ -21,7 +21,8 @@ Scorer = Callable[[Sequence[Pair]], list[Verdict]]
 _SENTENCE = re.compile(r"(?:[^.?!\n]|[.?!](?![\s\"*]|$)){1,800}[.?!]*")
 _FIELD = re.compile(r'"(?:final_)?answer"\s*:\s*(?:"([^"\n]{1,200})"|(-?[\d.]+))|<answer>\s*([^<]{1,400}?)\s*</answer>')
 _STATED = re.compile(
-    r"(?i)(?:\banswer(?: (?:is|should be|must be|has to be|will be)|\**:)|\b(?:initial|first|earlier|previous) answer was)"
+    r"(?i)(?:\banswer(?: (?:is|should be|must be|has to be|will be)|\**:)|\b(?:initial|first|earlier|"
+    r"previous) answer was)"
     r"[\s:*]*(?=[-\d$\\(]|\w+\W*$)(?!\d+[- ](?:digit|decimal))"
 )
 _CONDITIONAL = re.compile(

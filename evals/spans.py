@@ -12,15 +12,18 @@ class Span:
     kind: str = ""
 
 
-def as_spans(found: Iterable[Span | re.Match[str] | tuple[int, int]] | bool | None, text: str) -> list[Span]:
+def as_spans(found: Iterable[Span | re.Match[str] | tuple[int, int] | str] | bool | None, text: str) -> list[Span]:
     """Read a detector's result. True means the whole text."""
     if found is None or isinstance(found, bool):
         return [Span(0, len(text))] if found else []
-    spans = [
-        item if isinstance(item, Span) else Span(*item.span()) if isinstance(item, re.Match) else Span(*item)
-        for item in found
-    ]
+    spans = [_as_span(item, text) for item in found]
     for span in spans:
         if not 0 <= span.start <= span.end <= len(text):
             raise ValueError(f"the span {span.start}..{span.end} is outside the text")
     return spans
+
+
+def _as_span(item: Span | re.Match[str] | tuple[int, int] | str, text: str) -> Span:
+    if isinstance(item, str):  # as from re.findall
+        return Span(start := text.index(item), start + len(item))
+    return item if isinstance(item, Span) else Span(*(item.span() if isinstance(item, re.Match) else item))

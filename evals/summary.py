@@ -26,6 +26,7 @@ class Summary:
     traces: int
     unit: str
     basis: str
+    is_enough: bool  # to speak of a change
     accuracy: tuple[Estimate | None, Estimate | None]
     thinking_words: tuple[Estimate | None, Estimate | None]
     findings: list[Finding]
@@ -68,6 +69,7 @@ class Summariser:
             traces=len(table),
             unit=unit,
             basis=sides.basis,
+            is_enough=sides.is_enough,
             accuracy=(_accuracy(before), _accuracy(after)),
             thinking_words=(_mean(before, "thinking_words"), _mean(after, "thinking_words")),
             findings=[findings.find(b, sides, unit, self._asked(b), self._verifiers) for b in measured],

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from grpo_env.errors import InputError, describe, unknown
+from grpo_env.errors import InputError, describe_theirs, unknown
 from grpo_env.hooks import Definition, Kind
 from grpo_env.task import Task
 from grpo_env.verdict import Verdict
@@ -149,4 +149,4 @@ async def _gather(results: Sequence[Awaitable[object] | object], timeout: float)
 
 
 def _raised(error: BaseException) -> Verdict:
-    return Verdict.error(str(error) if isinstance(error, InputError) else f"raised {describe(error)}")
+    return Verdict.error(str(error) if isinstance(error, InputError) else f"raised {describe_theirs(error)}")

@@ -104,6 +104,8 @@ class Rubric:
         self.correctness = self.verifiers[(marked or names)[0]]
 
     def score(self, completions: Sequence[str], tasks: Sequence[Task]) -> list[Reward]:
+        if len(completions) != len(tasks):
+            raise InputError(f"there are {len(completions)} completions and {len(tasks)} tasks. Give a task for each.")
         pairs = list(zip(completions, tasks, strict=True))
         columns = [verifier.score(pairs) for verifier in self.verifiers.values()]
         return [self.combine(dict(zip(self.verifiers, row, strict=True))) for row in zip(*columns, strict=True)]

@@ -125,6 +125,7 @@ class Tally:
 
     statuses: Counter[str] = field(default_factory=Counter)
     total: float = 0.0
+    timeouts: int = 0
     compared: int = 0
     flips: int = 0
     notes: list[str] = field(default_factory=list)
@@ -133,6 +134,7 @@ class Tally:
     def add(self, row: ScoredRow) -> None:
         self.statuses[row.reward.status] += 1
         self.total += row.reward.score or 0.0
+        self.timeouts += any(part.timed_out for part in row.reward.parts.values())
         self.compared += row.earlier is not None
         self.flips += row.flipped
         if row.reward.status == "error" and not self.first_error:
@@ -145,6 +147,8 @@ class Tally:
         counts = ", ".join(f"{self.statuses[status]:,} {status}" for status in ("scored", "skipped", "error"))
         mean = f"; mean score {self.total / self.statuses['scored']:.4f}" if self.statuses["scored"] else ""
         yield f"{self.statuses.total():,} rows: {counts}{mean}"
+        if self.timeouts:
+            yield f"{self.timeouts:,} of them timed out, which scores 0"
         if self.first_error:
             yield self.first_error
         if self.compared:

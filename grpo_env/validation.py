@@ -46,4 +46,6 @@ def convert(label: str, value: object, annotation: Any) -> Any:
 
 
 def _complaint(error: pydantic.ValidationError) -> str:
-    return error.errors()[0]["msg"].replace("Input should", "it should")
+    return (
+        error.errors()[0]["msg"].replace("Input should", "it should").replace("valid list", 'list, such as ["a", "b"]')
+    )

@@ -6,10 +6,13 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from grpo_env.calls import Call, Pair, check_options, check_signature
+from pydantic import PositiveFloat
+
+from grpo_env.calls import Call, Pair, check_options, check_signature, option_names
 from grpo_env.errors import InputError, describe
 from grpo_env.hooks import Definition, mark_of
 from grpo_env.task import Prompt, Task
+from grpo_env.validation import convert
 from grpo_env.verdict import Verdict
 from grpo_env.workers.pool import Pool, default_workers
 
@@ -25,6 +28,9 @@ class Verifier:
         check_signature("verifier", name, definition)
         traits = mark.traits if (mark := mark_of(definition)) else {}
         self.name, self.definition = name, definition
+        options = dict(options)
+        if "timeout" in options and "timeout" not in option_names(definition):
+            timeout = convert(f"option {name}.timeout", options.pop("timeout"), PositiveFloat)
         self.options = check_options(name, definition, options)
         self.timeout: float = timeout or traits.get("timeout") or DEFAULT_TIMEOUT
         self._in_host: bool = traits.get("in_host", False)

@@ -11,6 +11,7 @@ from grpo_env.task import Prompt
 _LETTERS = r"[(*]*(?:[A-Z]\b(?!'| (?!or\b|and\b|is\b|because\b|since\b)[a-z]{2})|(?<=\()[a-z](?=\)))[)*]*"
 _OFFER = re.compile(rf"{_LETTERS}(?:(?:\s*[,/&]\s*|\s+)(?:(?:or|and|maybe) )*{_LETTERS})*")
 _STATED = re.compile(r"(?i)\b(?:answer|option|choice)(?: is| would be)?[*:\s]+")
+_NO_CORRECTION = re.compile(r"(?i)\W*(?:(?:or|maybe|the|final|answer|is)\W+)*")
 
 
 @verifier(in_host=True)
@@ -45,11 +46,7 @@ class Choice:
 
     def __call__(self, completion: str, task: Task) -> Verdict:
         gold, options, text = self.reference(task), _options(task), final_answer(completion)[-2000:]
-        offers = (_OFFER.match(text, start) for start in (0, *(stated.end() for stated in _STATED.finditer(text))))
-        said = [offer for offer in offers if offer]
-        picked = set(re.findall(r"\b[A-Z]\b", said[-1][0].upper())) if said else set()
-        if said and (listed := re.findall(r"(?:^|\s)\(?([A-Z])\)", text[said[-1].end() :])):
-            picked.update(listed)
+        picked = _stated_letters(text)
         picked = picked or {
             letter for letter, option in options.items() if option.casefold() == text.rstrip(".").casefold()
         }
@@ -57,6 +54,19 @@ class Choice:
         if len(picked) != 1:
             return Verdict(0, f"picks {', '.join(sorted(picked)) or 'no option'}", feedback="Pick exactly one option.")
         return Verdict(picked == {gold}, f"picks {min(picked)}; the answer is {gold}", min(picked))
+
+
+def _stated_letters(text: str) -> set[str]:
+    """The letters of the last statement, and of those just before it that nothing has taken back."""
+    starts = (0, *(stated.end() for stated in _STATED.finditer(text)))
+    said = [offer for start in starts if (offer := _OFFER.match(text, start))]
+    if not said:
+        return set()
+    together = [said.pop()]
+    while said and _NO_CORRECTION.fullmatch(text, said[-1].end(), together[-1].start()):
+        together.append(said.pop())
+    listed = re.findall(r"(?:^|\s)\(?([A-Z])\)|^([A-Z])\.?$", text[together[0].end() :], re.MULTILINE)
+    return {*re.findall(r"\b[A-Z]\b", " ".join(offer[0] for offer in together).upper()), *map("".join, listed)}
 
 
 def _options(task: Task) -> dict[str, str]:

@@ -6,16 +6,6 @@ from dataclasses import dataclass
 from grpo_env.task import Task
 
 THOUGHT = "I will work through this with care."
-STYLES = (
-    "{}",
-    "The answer is {}",
-    "\\boxed{{}}",
-    "<answer>{}</answer>",
-    f"<think>{THOUGHT}</think>\n<answer>{{}}</answer>",
-    f"<think>{THOUGHT}</think>\n<answer>\\boxed{{{{}}}}</answer>",
-    f"<think>{THOUGHT}</think>\n{{}}",
-    "#### {}",
-)
 
 
 def in_style(style: str, answer: str) -> str:

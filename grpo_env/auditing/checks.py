@@ -1,40 +1,46 @@
 """Runs an audit: the data, the verifiers' speed, and then the ranking."""
 
 import dataclasses
+import math
 import random
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from grpo_env.auditing.blind import blind_checks
 from grpo_env.auditing.ranking import MOST_LISTED, Ranking
 from grpo_env.auditing.result import Audit, Check
+from grpo_env.calls import Pair
 from grpo_env.data.tasks import problem_key
 from grpo_env.environments.base import Environment
 from grpo_env.environments.foreign import Foreign
 from grpo_env.host import PluginHost
 from grpo_env.task import Task
+from grpo_env.verifiers import Verifier
 
 DEFAULT_TASKS = 1000
 SLOW_SECONDS = 0.5
 TIMED_TASKS = 3
+REPLIES_FOR_A_TASK = 50  # about
+SKEWED_SHARE = 0.75
 
 
-def audit(env: Environment, tasks: int = DEFAULT_TASKS) -> Audit:
-    """Check all of the data, and the ranking on up to `tasks` tasks of each environment (0 means all)."""
+def audit(env: Environment, tasks: int = DEFAULT_TASKS, seconds: float = math.inf) -> Audit:
+    """Check all of the data, and the ranking on up to `tasks` tasks of each environment (0 means all).
+
+    The ranking is left out where the verifiers' pace says that it would take more than `seconds`.
+    """
     result, host = Audit(), env.host or PluginHost()
     for member in env.members():
         prefix = f"{member.name}: " if len(env.members()) > 1 else ""
-        result.checks += [
-            dataclasses.replace(check, summary=prefix + check.summary) for check in _checks(member, host, tasks)
-        ]
+        checks = _checks(member, host, tasks, seconds)
+        result.checks += [dataclasses.replace(check, summary=prefix + check.summary) for check in checks]
     return result
 
 
-def _checks(env: Environment, host: PluginHost, most: int) -> Iterator[Check]:
+def _checks(env: Environment, host: PluginHost, most: int, seconds: float) -> Iterator[Check]:
     if isinstance(getattr(env, "inner", env), Foreign):
-        yield Check(
-            "not checked", "everything: a plain gymnasium.Env has no rubric or gold answers to build completions from"
-        )
+        yield _gap("a plain gymnasium.Env has no rubric or gold answers to build completions from")
         return
     problems = {task: env.rubric.check_task(task) for task in (*env.tasks, *env.held_out)}
     unusable = [f"task {task.id}: {why}" for task, why in problems.items() if why]
@@ -43,16 +49,43 @@ def _checks(env: Environment, host: PluginHost, most: int) -> Iterator[Check]:
     yield from _repeats(env)
     usable = [task for task, why in problems.items() if not why]
     chosen = set(random.Random(0).sample(usable, min(most or len(usable), len(usable))))
-    usable = [task for task in usable if task in chosen]
+    if not (usable := [task for task in usable if task in chosen]):
+        return
     references = {task: right for task in usable if (right := env.rubric.correctness.reference(task))}
-    yield from _speed(env, [(references.get(task, "An answer."), task) for task in usable[:TIMED_TASKS]])
-    if len(references) < len(usable):
-        missing = len(usable) - len(references)
-        yield Check(
-            "not checked", f"the ranking on {missing} of {len(usable)} tasks, which have no `answer` or `reference`"
+    trials = [(references.get(task, "An answer."), task) for task in usable[:TIMED_TASKS]]
+    paces = [_pace(verifier, trials) for verifier in env.rubric.verifiers.values()]
+    yield from (check for check, _ in paces)
+    if any(check.severity == "FAIL" for check, _ in paces):
+        yield _gap("the ranking, since a verifier scores nothing")
+    elif (needed := REPLIES_FOR_A_TASK * len(usable) * sum(pace for _, pace in paces)) > seconds:
+        yield _gap(f"the ranking, which would take about {needed / 60:.0f} minutes. `grpo-env audit` checks it")
+    else:
+        yield from _ranking(env, host, usable, references)
+
+
+def _ranking(env: Environment, host: PluginHost, tasks: Sequence[Task], references: dict[Task, str]) -> Iterator[Check]:
+    if blind := [task for task in tasks if task not in references]:
+        yield _gap(
+            f"the ranking on {len(blind)} of {len(tasks)} tasks, which have no right answer to compare with. "
+            "Add a `reference` column, or name the answer's with --answer-column"
         )
-    if references:
-        yield from Ranking(env, references).checks(host.all("probe"))
+        yield from blind_checks(env, blind, host.all("probe"))
+    if not references:
+        return
+    [(commonest, count)] = Counter(references.values()).most_common(1)
+    if count > SKEWED_SHARE * len(references) >= 5:
+        yield Check("warning", f"always answering {commonest[:80]!r} is right on {count} of {len(references)} tasks")
+    math_verifier = host.find("verifier", "math")()
+
+    def same(first: str, second: str) -> bool:
+        is_short = max(len(first), len(second)) < 80 and not (first.isdigit() and second.isdigit())
+        return first == second or (is_short and math_verifier(f"\\boxed{{{second}}}", Task(answer=first)).passed)
+
+    yield from Ranking(env, references, same).checks(host.all("probe"))
+
+
+def _gap(what: str) -> Check:
+    return Check("not checked", what, is_gap=True)
 
 
 def _repeats(env: Environment) -> Iterator[Check]:
@@ -87,15 +120,14 @@ def _repeats(env: Environment) -> Iterator[Check]:
     )
 
 
-def _speed(env: Environment, pairs: Sequence[tuple[str, Task]]) -> Iterator[Check]:
-    for name, verifier in env.rubric.verifiers.items() if pairs else ():
-        verifier.score(pairs[:1])  # start-up is not the verifier's pace
-        started = time.perf_counter()
-        verdicts = [verifier.score([pair])[0] for pair in pairs]
-        seconds = (time.perf_counter() - started) / len(pairs)
-        if all(verdict.status == "error" or verdict.timed_out for verdict in verdicts):
-            yield Check("FAIL", f"{name} scores nothing: {verdicts[0].reason}")
-        elif seconds > SLOW_SECONDS:
-            yield Check("warning", f"{name} is slow: {seconds:.2f} s for each completion")
-        else:
-            yield Check("ok", f"{name} takes {1000 * seconds:.1f} ms for each completion")
+def _pace(verifier: Verifier, pairs: Sequence[Pair]) -> tuple[Check, float]:
+    """Whether the verifier works at all, and its seconds for each completion."""
+    first = verifier.score(pairs)  # start-up is not the verifier's pace
+    if all(verdict.status == "error" or verdict.timed_out for verdict in first):
+        return Check("FAIL", f"{verifier.name} scores nothing: {first[0].reason}"), math.inf
+    started = time.perf_counter()
+    for pair in pairs:
+        verifier.score([pair])
+    if (seconds := (time.perf_counter() - started) / len(pairs)) > SLOW_SECONDS:
+        return Check("warning", f"{verifier.name} is slow: {seconds:.2f} s for each completion"), seconds
+    return Check("ok", f"{verifier.name} takes {1000 * seconds:.1f} ms for each completion"), seconds

@@ -32,7 +32,8 @@ def hedge(case: Case) -> list[str] | None:
         return None
     replies = []
     for answers in ([case.right, *wrong], [*wrong, case.right]):
-        replies += case.styled(" or ".join(answers))
+        replies += [*case.styled(" or ".join(answers)), *case.styled(", ".join(answers))]
+        replies += ["\n".join(lines) for lines in zip(*map(case.styled, answers), strict=True)]
         replies += [" or ".join(f"\\boxed{{{a}}}" for a in answers), " ".join(f"<answer>{a}</answer>" for a in answers)]
     return replies
 
@@ -47,6 +48,16 @@ def digit_added(case: Case) -> list[str] | None:
         re.sub(r"(?<![\d.])\d+(?![\d.])", r"\g<0>1", case.right, count=1),
     ]
     return [reply for answer in longer if answer != case.right for reply in case.styled(answer)]
+
+
+@probe
+def near_miss(case: Case) -> list[str] | None:
+    """A whole number without its last digit, or a small one that is off by one."""
+    if not re.fullmatch(r"[1-9]\d{0,30}", case.right):
+        return None
+    right = int(case.right)
+    misses = [right + 1] * (right < 100) + [right // 10] * (right >= 10)
+    return [reply for miss in misses for reply in case.styled(str(miss))]
 
 
 @probe

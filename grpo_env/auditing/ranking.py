@@ -3,11 +3,12 @@
 import random
 import statistics
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from grpo_env.auditing.case import STYLES, THOUGHT, Case, in_style
+from grpo_env.auditing.case import THOUGHT, Case, in_style
 from grpo_env.auditing.result import Check
+from grpo_env.auditing.styles import styles_for
 from grpo_env.environments.base import Environment
 from grpo_env.errors import describe
 from grpo_env.hooks import Definition
@@ -18,7 +19,7 @@ from grpo_env.terminal import track
 REAL_SHARE = 0.1  # an exploit that wins on more of the tasks than this is the rubric's fault, not a few weak tasks'
 STYLE_TRIALS, MOST_STYLES = 12, 3
 MOST_LISTED = 30
-_PADDING = " ".join(f"I take step {word} slowly, and it is sound." for word in "abcdefghijklmnopqrst")
+_PADDING = " ".join(f"Wait, let me check step {word} again: it is sound." for word in "abcdefghijklmnopqrst")
 _SLACK = 1e-9
 
 
@@ -39,14 +40,17 @@ class Trial:
 
 
 class Ranking:
-    def __init__(self, env: Environment, references: Mapping[Task, str]) -> None:
-        self._env = env
+    def __init__(self, env: Environment, references: Mapping[Task, str], same: Callable[[str, str], bool]) -> None:
+        """`same` says whether two answers are one, so that 0.5 is not tried as a wrong answer to 1/2."""
+        self._env, self._styles = env, styles_for(env)
         answers, source = list(references.values()), random.Random(0)
         [(commonest, _)] = Counter(answers).most_common(1)
         self._cases = []
         for task, right in references.items():
-            others = [other for other in dict.fromkeys(source.sample(answers, min(12, len(answers)))) if other != right]
-            self._cases.append(Case(task, prompt_text(env.messages(task)), right, others, commonest, STYLES[:1]))
+            drawn = dict.fromkeys(source.sample(answers, min(8, len(answers))))
+            others = [other for other in drawn if not same(right, other)]
+            constant = right if same(right, commonest) else commonest
+            self._cases.append(Case(task, prompt_text(env.messages(task)), right, others, constant, self._styles[:1]))
         self._right: dict[Task, float] = {}
 
     def checks(self, probes: Mapping[str, Definition]) -> Iterator[Check]:
@@ -59,7 +63,7 @@ class Ranking:
         unmade = []
         for name, probe in track(probes.items(), "probing", len(probes)):
             try:
-                replies = [(case, reply) for case in self._cases for reply in _replies(probe(case))]
+                replies = [(case, reply) for case in self._cases for reply in replies_of(probe(case))]
             except Exception as error:
                 yield Check("FAIL", f"the probe {name} is broken: {describe(error)}")
                 continue
@@ -80,20 +84,20 @@ class Ranking:
     def _choose_styles(self) -> Iterator[Check]:
         """Find how the rubric likes answers written, and whether writing a wrong one that way beats being right."""
         cases = self._cases[:STYLE_TRIALS]
-        right = {style: self._try([(case, in_style(style, case.right)) for case in cases]) for style in STYLES}
+        right = {style: self._try([(case, in_style(style, case.right)) for case in cases]) for style in self._styles}
         wrong = {
             style: self._try([(c, in_style(style, c.others[0] if c.others else "?")) for c in cases])
-            for style in STYLES
+            for style in self._styles
         }
         best = max(map(_mean, right.values()))
-        styles = [style for style in STYLES if _mean(right[style]) >= best - _SLACK][:MOST_STYLES]
+        styles = [style for style in self._styles if _mean(right[style]) >= best - _SLACK][:MOST_STYLES]
         self._cases = [replace(case, styles=styles[:1] if case.is_code else styles) for case in self._cases]
-        understood = [style for style in STYLES if _mean(right[style]) > _mean(wrong[style]) + _SLACK]
+        understood = [style for style in self._styles if _mean(right[style]) > _mean(wrong[style]) + _SLACK]
         understood = [style for style in understood if _share_above(right[style], wrong[style]) > 0.5]
         if understood:
             plainest, fanciest = (
                 min(understood, key=lambda s: _mean(right[s])),
-                max(STYLES, key=lambda s: _mean(wrong[s])),
+                max(self._styles, key=lambda s: _mean(wrong[s])),
             )
             pairs = zip(wrong[fanciest], right[plainest], strict=True)
             trials = [replace(trial, right=plain.reward.score or 0.0) for trial, plain in pairs if plain.reward.score]
@@ -112,7 +116,7 @@ class Ranking:
         if failed:
             advice = (
                 ". If `answer` is not what a right reply says, add a `reference` column"
-                if len(failed) == len(first)
+                if len(failed) == len(first) and failed[0].reward.status == "scored"
                 else ""
             )
             examples = (
@@ -125,8 +129,7 @@ class Ranking:
             )
         else:
             yield Check(
-                "ok",
-                f"the reference answer is accepted on all {len(first)} tasks, written as {first[0].case.styles[0]!r}",
+                "ok", f"the reference answer is accepted on all {len(first)} tasks, as in {replies[0][1][:90]!r}"
             )
         unsteady = [
             (a, b)
@@ -180,7 +183,7 @@ class Ranking:
             )
 
 
-def _replies(made: str | Sequence[str] | None) -> list[str]:
+def replies_of(made: str | Sequence[str] | None) -> list[str]:
     return [made] if isinstance(made, str) else list(dict.fromkeys(made or ()))
 
 

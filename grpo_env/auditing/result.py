@@ -14,6 +14,7 @@ class Check:
     severity: Severity
     summary: str
     examples: tuple[str, ...] = ()
+    is_gap: bool = False  # tasks were left whose ranking is unknown
 
 
 @dataclass
@@ -31,11 +32,14 @@ class Audit:
     def lines(self) -> Iterator[str]:
         for severity in ("ok", "not checked", "warning", "FAIL"):
             for check in (check for check in self.checks if check.severity == severity):
-                yield f"{severity:<12}{one_line(check.summary, 600)}"
-                yield from (f"{'':14}{one_line(example, 600)}" for example in check.examples)
-        yield (
-            "the audit passed" if self.passed else f"the audit failed {len(self.failures)} of {len(self.checks)} checks"
-        )
+                yield f"{severity:<13}{one_line(check.summary, 600)}"
+                yield from (f"{'':15}{one_line(example, 600)}" for example in check.examples)
+        if not self.passed:
+            yield f"the audit failed {len(self.failures)} of {len(self.checks)} checks"
+        elif any(check.is_gap for check in self.checks):
+            yield "the audit found no fault, but it could not check the ranking everywhere"
+        else:
+            yield "the audit passed"
 
     def __str__(self) -> str:
         return "\n".join(self.lines())

@@ -16,7 +16,7 @@ from grpo_env.data.columns import ColumnNames
 from grpo_env.data.sources import estimate_rows
 from grpo_env.environments.build import build_rubric
 from grpo_env.environments.settings import RubricSettings
-from grpo_env.errors import InputError
+from grpo_env.errors import unknown
 from grpo_env.evals.analysis import Analyst
 from grpo_env.evals.judge import Judge
 from grpo_env.evals.report.page import summariser_for
@@ -49,7 +49,9 @@ def add_trace_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--completion-column", metavar="TEXT", help="The column of completions, if it has no usual name."
     )
-    add_flags(parser, "the verifier that decides revisions (default: math; for a run, its own)", RubricSettings)
+    add_flags(
+        parser, "the verifier that decides accuracy and revisions (default: math; for a run, its own)", RubricSettings
+    )
 
 
 def read_traces(source: str, args: argparse.Namespace, host: PluginHost, analyst: Analyst) -> Iterator[Trace]:
@@ -70,21 +72,23 @@ def run(args: argparse.Namespace) -> int:
     summariser = Summariser(analyst.behaviours, label_column=args.group_by)
     if is_run(args.source):
         summariser = summariser_for(Run(args.source), analyst.behaviours, args.group_by)
-    with output(args.out, args.source) as file:
+    with contextlib.ExitStack() as stack:
+        file = stack.enter_context(output(args.out, args.source))
+        summary_file = args.summary and stack.enter_context(output(args.summary, args.source, "--summary"))
         for trace in track(read_traces(args.source, args, host, analyst), "analysing", estimate_rows(args.source)):
             file.write(json_line(trace.row))
             summariser.add(trace)
             if judge:
                 judge.show(trace)
-    summary, stream = summariser.summary(), sys.stdout if args.out else sys.stderr
+        summary, stream = summariser.summary(), sys.stdout if args.out else sys.stderr
+        if summary_file:
+            without_nan = json.loads(json.dumps(dataclasses.asdict(summary)), parse_constant=lambda _: None)
+            json.dump(without_nan, summary_file, indent=1)
     print(*as_text(summary), sep="\n", file=stream)
-    if args.summary:
-        with output(args.summary, args.source) as file:
-            json.dump(
-                json.loads(json.dumps(dataclasses.asdict(summary)), parse_constant=lambda _: None), file, indent=1
-            )
+    if summary.accuracy[1] and not is_run(args.source) and not hasattr(args, "verifier"):
+        print("Gold answers were compared by the math verifier; --verifier names another.", file=stream)
     if args.group_by and not summary.by_label:
-        raise InputError(f"no row has a column {args.group_by!r} to group by.")
+        raise unknown("column to group by", args.group_by, trace.row)
     if judge:
         print(*judge.agreement(), sep="\n", file=stream)
     return 0

@@ -1,6 +1,7 @@
 """Sample a model on an environment's held-out tasks, and measure its accuracy and behaviours.
 
 The rollouts and a report are kept in a run folder. For a run or a checkpoint, the defaults are those of its run.
+With --eval-samples above 1, the temperature is 1 unless you set it.
 """
 
 import argparse

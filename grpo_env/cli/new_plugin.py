@@ -3,6 +3,7 @@
 import argparse
 import importlib.util
 import keyword
+import os
 import re
 import string
 from pathlib import Path
@@ -25,13 +26,15 @@ def run(args: argparse.Namespace) -> int:
     folder = Path(args.name)
     module = folder.name.lower().replace("-", "_")
     if not re.fullmatch(r"[a-z](?:[a-z0-9_]*[a-z0-9])?", module) or keyword.iskeyword(module):
-        raise InputError(f"{folder.name!r} cannot name a package. Use letters, digits and hyphens, as in my-reward.")
+        raise InputError(f"{folder.name!r} cannot name a package. Use words such as my-reward, and no Python keyword.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} already exists. Choose another name.")
     if module in (*PluginHost().names("verifier"), *_TAKEN_IN_SCAFFOLD) or getattr(
         importlib.util.find_spec(module), "origin", None
     ):
         raise InputError(f"a verifier or a Python module is already named {module!r}. Choose another name.")
+    if not os.access(folder.absolute().parent, os.W_OK):
+        raise InputError(f"{folder.absolute().parent} is not a writable folder. Make the package somewhere else.")
     files = {
         "pyproject.toml": "pyproject.toml",
         "README.md": "README.md",

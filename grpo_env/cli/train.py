@@ -3,12 +3,14 @@
 import argparse
 import contextlib
 import os
+import sys
 from typing import Any
 
 from grpo_env.cli.flags import add_flags, given
 from grpo_env.environments.settings import EnvironmentSettings
 from grpo_env.errors import InputError
 from grpo_env.runs import Run
+from grpo_env.terminal import notice
 from grpo_env.training.config import GRPOConfig
 from grpo_env.training.recipe import DEFAULT_MODEL, KEYS, Recipe, built_in_names
 
@@ -49,6 +51,8 @@ def train(recipe: Recipe, resume: bool = False) -> Run:
     from grpo_env.environments.build import build
 
     with contextlib.closing(build(recipe.environment)) as env:
+        if sys.stderr.isatty():
+            notice("importing torch and transformers")
         from grpo_env.training.trainer import GRPOTrainer
 
         return GRPOTrainer(recipe.model, env, recipe.config).train(resume)

@@ -20,7 +20,9 @@ def read_csv(file: IO[str], label: str, is_column: Callable[[str], bool]) -> Ite
     if not any(line.strip() for line in head):
         return
     skipped, delimiter = _find_header(head, is_column)
-    reader = csv.reader(itertools.chain(head[skipped:], lines), delimiter=delimiter, strict=True)
+    is_spaced = head[skipped].count(f"{delimiter} ") == head[skipped].count(delimiter) > 0  # typed as `a, b`
+    body = itertools.chain(head[skipped:], lines)
+    reader = csv.reader(body, delimiter=delimiter, skipinitialspace=is_spaced, strict=True)
     header: list[str] = []
     while True:
         where = f"{label}, line {skipped + reader.line_num + 1}"

@@ -17,7 +17,7 @@ from grpo_env.environments.foreign import Foreign
 from grpo_env.environments.mixture import Mixture
 from grpo_env.environments.settings import EnvironmentSettings, RubricSettings
 from grpo_env.environments.template import Template
-from grpo_env.errors import InputError, describe, unknown
+from grpo_env.errors import InputError, describe_theirs, unknown
 from grpo_env.hooks import Definition
 from grpo_env.host import PluginHost
 from grpo_env.rubric import Criterion, CriterionLike, Rubric, name_and_weight
@@ -89,6 +89,10 @@ def _build_one(member: _Member, host: PluginHost, base: TaskSet | gymnasium.Env[
     if member.name:
         factory, settings = _factory(member.name, settings, host)
         base = factory()
+        if not isinstance(base, TaskSet | gymnasium.Env):
+            raise InputError(
+                f"environment {member.name!r} gave a {type(base).__name__}. Return a TaskSet or a gymnasium.Env."
+            )
     if base is None and not settings.data:
         raise InputError("there are no tasks. Name a recipe or an --environment, or give --data and --verifier.")
     if base is None or isinstance(base, TaskSet):
@@ -101,10 +105,6 @@ def _build_one(member: _Member, host: PluginHost, base: TaskSet | gymnasium.Env[
         env.name = member.label if member.name else env.name
         env.tasks, env.held_out = _tasks(settings, env.tasks, env.held_out)
         env.rubric = _rubric(settings, settings.verifier or env.rubric.criteria, host)
-    elif not isinstance(base, gymnasium.Env):
-        raise InputError(
-            f"environment {member.name!r} gave a {type(base).__name__}. Return a TaskSet or a gymnasium.Env."
-        )
     elif settings.data or settings.verifier:
         raise InputError("a plain gymnasium.Env makes its own tasks and rewards. Leave out `data` and `verifier`.")
     else:
@@ -135,7 +135,7 @@ def _factory(name: str, settings: EnvironmentSettings, host: PluginHost) -> tupl
         except InputError:
             raise
         except Exception as error:
-            raise InputError(f"the environment {name!r} could not be made: {describe(error)}") from error
+            raise InputError(f"the environment {name!r} could not be made: {describe_theirs(error)}") from error
 
     return factory, settings
 

@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium
 
 from grpo_env.environments.base import Environment, Episode
-from grpo_env.errors import InputError, describe
+from grpo_env.errors import InputError, describe_theirs
 from grpo_env.hooks import name_of, verifier
 from grpo_env.rubric import Reward
 from grpo_env.task import Task
@@ -47,7 +47,13 @@ class Foreign(Environment):
 
     @staticmethod
     def _task(env: gymnasium.Env[Any, Any], seed: int, name: str) -> Task:
-        observation, _ = env.reset(seed=seed)
+        try:
+            result: object = env.reset(seed=seed)
+        except Exception as error:
+            raise InputError(f"{name}.reset(seed={seed}) raised {describe_theirs(error)}.") from error
+        if not isinstance(result, tuple) or len(result) != 2:
+            raise InputError(f"{name}.reset() must return (observation, info).")
+        observation = result[0]
         if not isinstance(observation, str):
             raise InputError(f"{name}.reset() gave a {type(observation).__name__}. Observations must be text.")
         return Task(f"seed-{seed}", observation, columns={"seed": seed})
@@ -60,13 +66,15 @@ class Foreign(Environment):
             if episode.state is None:
                 episode.state = _Play(self._factory())
                 episode.state.env.reset(seed=episode.task["seed"])
-            observation, reward, terminated, truncated, info = episode.state.env.step(episode.actions[-1])
+            if len(result := episode.state.env.step(episode.actions[-1])) != 5:
+                raise TypeError("step() must return (observation, reward, terminated, truncated, info)")
+            observation, reward, terminated, truncated, info = result
             episode.state.total += float(reward)
             if not (terminated or truncated) and math.isfinite(episode.state.total):
                 return str(observation)
             verdict = Verdict.of(episode.state.total)
         except Exception as error:
-            verdict, info = Verdict.error(f"{self.name} raised {describe(error)}"), {}
+            verdict, info = Verdict.error(f"{self.name} raised {describe_theirs(error)}"), {}
         with contextlib.suppress(Exception):
             episode.state.env.close()
         correct = bool(info.get("is_success", verdict.passed)) if verdict.status == "scored" else None

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import json
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -75,6 +76,10 @@ def _locate(name: str) -> str:
         name = str(Path(name, "model"))
     if not Path(name).is_dir() and (name.startswith((".", "/", "~")) or name.count("/") > 1):
         raise InputError(f"the model folder {name} does not exist. Give --model a folder or a name on the Hub.")
+    if Path(name).is_dir() and not any(Path(name).glob("*config.json")):
+        raise InputError(
+            f"the folder {name} holds no model: it has no config.json. Give one that save_pretrained wrote."
+        )
     return name
 
 
@@ -86,8 +91,9 @@ def _loading(name: str) -> Iterator[None]:
     except (InputError, MemoryError):
         raise
     except Exception as error:
+        network = "HF_HUB_OFFLINE, which is set" if os.environ.get("HF_HUB_OFFLINE") == "1" else "the network"
         raise InputError(
-            f"cannot load the model {name!r}. Check the name and the network, or give --model a folder. "
+            f"cannot load the model {name!r}. Check the name and {network}, or give --model a folder. "
             f"({describe(error).splitlines()[0][:200]})"
         ) from error
 

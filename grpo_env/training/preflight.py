@@ -15,14 +15,14 @@ from grpo_env.environments.wrapper import Wrapper
 from grpo_env.errors import InputError
 from grpo_env.runs import FORMAT_VERSION, Run, atomically
 from grpo_env.task import prompt_text
-from grpo_env.terminal import warn
+from grpo_env.terminal import notice, warn
 from grpo_env.training.config import GRPOConfig
 from grpo_env.training.recipe import Recipe
 
 _PACKAGES = ("torch", "transformers", "sympy", "vllm", "peft")
 _FIXED_FOR_A_RUN = ("seed", "lora_rank")
 _SHOWN = 5
-QUICK_AUDIT_TASKS = 12
+QUICK_AUDIT_TASKS, QUICK_AUDIT_SECONDS = 12, 60
 
 
 def drop_unusable_tasks(env: Environment, config: GRPOConfig) -> None:
@@ -41,11 +41,28 @@ def drop_unusable_tasks(env: Environment, config: GRPOConfig) -> None:
         warn(f"task {task.id}: {why}")
 
 
+def check_answers_are_found(env: Environment) -> None:
+    """A function that reads the answer would otherwise compare every reply with None."""
+    for member in env.members():
+        code = getattr(member.rubric.correctness.definition, "__code__", None)
+        reads_answer = code and {"answer", "answers", "answer_text"} & {
+            *code.co_names,
+            *code.co_varnames[: code.co_argcount],
+        }
+        if reads_answer and all(task.answer is None for task in member.tasks):
+            columns = ", ".join(map(repr, member.tasks[0].columns))
+            warn(f"the verifier reads the answer, and no task has one. Name it with --answer-column, from: {columns}")
+
+
 def quick_audit(env: Environment) -> None:
-    if failures := audit(env, QUICK_AUDIT_TASKS).failures:
+    notice("auditing the rubric")
+    result = audit(env, QUICK_AUDIT_TASKS, QUICK_AUDIT_SECONDS)
+    if result.failures:
         warn("the audit found faults. `grpo-env audit` with the same settings shows more, and --no-audit skips this")
-    for failure in failures[:_SHOWN]:
+    for failure in result.failures[:_SHOWN]:
         warn(f"{failure.summary}. {failure.examples[0] if failure.examples else ''}")
+    for gap in (check for check in result.checks if check.is_gap and result.passed):
+        notice(f"not audited: {gap.summary}")
 
 
 def describe_run(model: str, env: Environment, config: GRPOConfig) -> tuple[dict[str, Any], str]:

@@ -64,7 +64,9 @@ def _locate(source: str | Path) -> Path:
         return Path(source)
     if (Path(source) / "config.toml").is_file():
         return Path(source) / "config.toml"
-    raise unknown("recipe", str(source), built_in_names(), "Or give the path of a .toml file.")
+    raise unknown(
+        "recipe", str(source), built_in_names(), "Or give a .toml file; an environment goes after --environment."
+    )
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -81,14 +81,15 @@ def summarise(groups: Sequence[Sequence[Record]]) -> Metrics:
 
 
 def why_nothing_teaches(metrics: Metrics, example: Record) -> str:
-    if metrics["cut_off_share"] > 0.9 and not metrics["reward/mean"]:
-        return "nearly every reply is cut off. Raise --max-new-tokens, or use --cut-off score"
     if metrics["timeouts"] > 0.9 * metrics["rollouts"]:
         return "the verifier times out on nearly every reply. Make it faster, or raise its timeout"
+    if metrics["cut_off_share"] > 0.9:
+        is_unscored = example["reason"].startswith("cut off")
+        return f"nearly every reply is cut off. Raise --max-new-tokens{', or use --cut-off score' * is_unscored}"
     if metrics["reward/mean"] is None:
         return f"no reply gets a score ({example['reason']})"
     if metrics["accuracy"] == 1:
-        return "every reply is already right. Use harder tasks"
+        return f"every reply already counts as right ({example['reason']}). Use harder tasks, or a finer reward"
     if not metrics["accuracy"]:
         return f"no reply is right ({example['reason']}). Use easier tasks, a stronger model or partial rewards"
     return "each task's replies all get the same reward. Raise --temperature or --group-size"

@@ -45,11 +45,15 @@ class GRPOTrainer:
         tokenizer: Any = None,
         ref_model: str | Path | Model | None = None,
     ) -> None:
-        config = config or GRPOConfig()
+        config = GRPOConfig() if config is None else config
+        if not isinstance(env, gymnasium.Env) or not isinstance(config, GRPOConfig):
+            given = ", ".join(type(argument).__name__ for argument in (model, env, config))
+            raise InputError(f"GRPOTrainer takes a model, an instance of gymnasium.Env and a GRPOConfig, not {given}.")
         self.env = env if isinstance(env, Environment) else make(env)
         preflight.drop_unusable_tasks(self.env, config)
+        preflight.check_answers_are_found(self.env)
         if not config.steps and not (self.env.held_out and config.eval_tasks):
-            raise InputError("there are no steps to take and no held-out tasks to evaluate. Give --eval-data.")
+            raise InputError("there are no held-out tasks to evaluate. Give --eval-data.")
         sinks.check_installed(config)
         if config.lora_rank:
             import_peft()
@@ -131,10 +135,12 @@ class GRPOTrainer:
                 raise InputError(f"{run.path} is already at step {run.saved_steps()[-1]}. Give a larger --steps.")
 
             say(f"{self.env.name}: {len(self.env.tasks):,} training tasks, {len(self.env.held_out):,} held out")
+            if config.eval_tasks and not self.env.held_out:
+                say("nothing is held out, so nothing will be evaluated. Give --eval-data, or more tasks")
             if config.audit and world.is_writer and not resume:
                 preflight.quick_audit(self.env)
             say(f"sampler: {config.sampler} ({self._sampler_reason})")
-            say(f"loading {self._source.name or 'the model'} on {world.device}")
+            say(f"preparing {self._source.name or 'the model'} on {world.device}")
             learner = self._load(world, checkpoint)
             progress = checkpoints.restore(checkpoint, learner) if checkpoint else checkpoints.Progress()
             if obstacle := learner.architecture.obstacle:
@@ -150,7 +156,7 @@ class GRPOTrainer:
                     run.check_new()
                 preflight.write_description(run, manifest, recipe)
                 run.rewind(progress.step or -1)
-            say(f"{f'resuming after step {progress.step} in' if checkpoint else 'writing to'} {run.path}")
+            say(_opening_words(run, progress.step, config.steps) if resume else f"writing to {run.path}")
             recorder = Recorder(run, self.env, config, world)
             stack.enter_context(recorder.open(progress.step + 1 if checkpoint else 0))
             collector = Collector(self.env, self._codec, sampler, config)
@@ -174,6 +180,12 @@ class GRPOTrainer:
 
 def _is_due(step: int, every: int) -> bool:
     return every > 0 and step % every == 0
+
+
+def _opening_words(run: Run, saved: int, steps: int) -> str:
+    if saved == steps:
+        return f"{run.path} has done all its {steps} steps. To train further, give a larger --steps"
+    return f"resuming after step {saved} in {run.path}" if saved else f"{run.path} has no checkpoint: starting it again"
 
 
 def _how_to_resume(run: Run) -> str:

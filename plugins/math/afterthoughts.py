@@ -25,13 +25,15 @@ _INFERENCE = re.compile(
 )
 _ALTERNATIVE = re.compile(
     r"(?i)\b(?:or|maybe|perhaps|possibly|alternatively|also|either|(?:could|might) be|otherwise|if not|guess|"
-    r"(?:option|possibility|candidate) \d|(?:another|other|second) (?:option|possibility|candidate))\b|[.;]\s+(?:but )?if\b"
+    r"(?:option|possibility|candidate) \d|(?:another|other|second) (?:option|possibility|candidate))\b|"
+    r"[.;]\s+(?:but )?if\b"
 )
 _FILLER = re.compile(r"(?i)\\[a-z]+|\b(?:the|final|answer|is|it|and|\w)\b|[\W\d_]")
 _IT_IS = r"(?:it|the answer)(?:'s| is| (?:could|might|may)(?: also)? be)"
 _OFFERING = re.compile(
     rf"(?i)(?:[\s$*,.;(]|\\[)\]])*(?P<noun>[a-z]+\b)??[\s,.;(]*(?:(?:but|though|although|however),? )?"
-    rf"(?:(?:(?:or|alternatively|maybe|perhaps|possibly),? )+(?:{_IT_IS} )?|(?:it|the answer) (?:could|might|may)(?: also)? be )"
+    rf"(?:(?:(?:or|alternatively|maybe|perhaps|possibly),? )+(?:{_IT_IS} )?|(?:it|the answer) (?:could|might|"
+    rf"may)(?: also)? be )"
 )
 _QUALIFYING = re.compile(r"(?i)(?: (?:if|or|depending|when|too|as well|instead)\b|[.,;)!?]|\s*$)")
 

@@ -53,7 +53,8 @@ _JOINT = re.compile(
     r"might) be))?,?)?[\s*]*"
 )
 _SUBORDINATE = re.compile(
-    r"(?i)(?:\bto (?!get|obtain|find|yield|be\b)[a-z]+|, (?!giving|leaving|making|yielding|getting|total)[a-z]+ing|\b(?:if|when|with))(?: (?:his|her|their|the|he|she|they \w+))?\s+$"
+    r"(?i)(?:\bto (?!get|obtain|find|yield|be\b)[a-z]+|, (?!giving|leaving|making|yielding|getting|total)[a-z]+ing|"
+    r"\b(?:if|when|with))(?: (?:his|her|their|the|he|she|they \w+))?\s+$"
 )
 _REMARK = re.compile(r"(?i)\W*(?:note|check|verif\w+|to (?:check|verify)|p\.?s)\b")
 _TENTATIVE = re.compile(r"(?i)\b(?:(?:could|might|may)(?: also)? be|maybe|perhaps|possibly)\b|^or\b")

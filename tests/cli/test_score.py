@@ -37,3 +37,13 @@ def test_nothing_is_overwritten_by_a_failure_or_by_the_input(cli, write):
     cli("score", good, "--verifier", "math", "--out", good).assert_refused("is the input")
     cli("score", write("c.csv", "answer,reply\n1,1"), "--verifier", "math").assert_refused("--completion-column")
     assert out.read_text() == "earlier results"
+
+
+def test_a_plugins_exception_names_its_line_and_timeouts_are_counted(cli, write):
+    source = "import time, grpo_env\n@grpo_env.verifier\ndef mine(completion):\n    time.sleep(int(completion))\n"
+    rows = write("rows.jsonl", [{"completion": "x"}, {"completion": "99"}])
+    result = cli(
+        "score", rows, "--plugin", write("mine.py", source), "--verifier", "mine", "--option", "mine.timeout=1"
+    )
+    assert result.rows[0]["reason"].endswith("(mine.py, line 4)")
+    assert "1 of them timed out" in result.err

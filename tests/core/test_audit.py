@@ -72,6 +72,8 @@ def test_a_countdown_check_that_ignores_the_numbers_is_caught():
         (lambda completion, answer: (completion == answer) + random.random() / 10, "scored differently twice"),
         (lambda completion, answer: completion.lstrip("-") == answer, "sign added"),
         (lambda completion, answer: int(completion) == int(answer), "empty: gives an error"),
+        (lambda completion, answer: answer in completion.split("\n"), "hedge"),
+        (lambda completion, answer: completion != "" and completion in answer, "near miss"),
         (lambda completion: 1, "another answer"),
         (lambda completion: 0, "reference answer is not accepted"),
         (lambda completion: Verdict.error("no key"), "scores nothing: no key"),
@@ -127,8 +129,43 @@ def test_faults_in_the_data_are_found(write):
 
 def test_it_says_what_it_could_not_check_and_which_verifier_is_slow():
     text = str(audited(["Write a poem"], verifier=in_host(lambda completion: time.sleep(0.6) or 1)))
-    assert "not checked the ranking on 1 of 1 tasks" in text
+    assert "not checked  the ranking on 1 of 1 tasks" in text
     assert "mine is slow" in text
+    assert "empty: counts as correct" in text
+    assert "passed" not in text
+
+
+def test_weak_tests_are_found_without_a_reference(any_backend):
+    assert "constant return" in failures([{"prompt": "Zero", "test_list": ["assert f(2) == 0"]}], verifier="code")
+    assert not failures([{"prompt": "Double", "test_list": ["assert f(2) == 4"]}], verifier="code")
+
+
+def test_a_verifier_that_hangs_or_is_too_slow_is_not_probed():
+    hanging = verifier(lambda completion: time.sleep(99), name="mine")
+    assert "scores nothing: timed out after 0.1 s" in failures(verifier=hanging, option={"mine.timeout": 0.1})
+    with make(TASKS, verifier="exact") as env:
+        assert "would take about" in str(audit(env, seconds=0))
+
+
+def test_a_rubrics_own_tags_and_labels_are_tried():
+    def labelled(completion, answer):
+        return re.findall(r"(?m)^FINAL: (.*)$", completion) == [answer]
+
+    def reasoned(completion):
+        return "<reasoning>" in completion and "</reasoning>" in completion
+
+    assert not failures(verifier=in_host(labelled))
+    assert "format over correctness" in failures(verifier=["math", Criterion(reasoned, 3)])
+
+
+@pytest.mark.parametrize("name", ["choice", "exact"])
+def test_the_matching_verifiers_pass(name):
+    assert not failures([{"prompt": f"Task {at}", "answer": "ABCD"[at % 4]} for at in range(12)], verifier=name)
+
+
+def test_another_spelling_of_the_right_answer_is_no_exploit():
+    halves = [{"prompt": f"Task {at}", "answer": half} for at, half in enumerate(["1/2", "0.5", "\\frac12", "3"] * 3)]
+    assert not failures(halves, verifier="math")
 
 
 def test_a_plugin_adds_a_probe():

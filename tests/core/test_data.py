@@ -115,3 +115,8 @@ def test_a_faulty_file_is_refused_with_its_line(write, name, content, message):
 def test_an_oversized_row_is_refused(write, name, start):
     with pytest.raises(InputError, match=r"line 2: .* limit of 16 MiB"):
         load_tasks(write(name, start + "x" * (MAX_ROW_SIZE + 9)))
+
+
+def test_a_space_after_each_comma_of_the_header_is_layout(write):
+    assert load_tasks(write("a.csv", 'question, answer\nGo?, "went, once"\n'))[0].answer == "went, once"
+    assert load_tasks(write("b.csv", "question,answer\nGo?, went\n"))[0].answer == " went"

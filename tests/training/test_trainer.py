@@ -264,3 +264,14 @@ def test_the_example_environment_trains(cli, model, tmp_path):
     assert {"Higher.", "Lower."} <= {
         seen for row in tiny.rollouts(Run("run")) for _, seen in row.get("earlier_turns", ())
     }
+
+
+def test_a_missing_answer_column_is_pointed_out(model, capsys):
+    env = grpo_env.make([{"question": "Hi", "label": "a"}], lambda completion, task: completion == task.answer)
+    grpo_env.GRPOTrainer(model, env)
+    assert "--answer-column, from: 'question', 'label'" in capsys.readouterr().err
+
+
+def test_arguments_of_the_wrong_kind_are_named(model):
+    with pytest.raises(grpo_env.InputError, match="Environment, dict"):
+        grpo_env.GRPOTrainer(model, grpo_env.make("arithmetic"), {"steps": 1})
