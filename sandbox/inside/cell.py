@@ -22,6 +22,8 @@ class Cell:
     """
 
     def __init__(self, folder: str, user: int | None, is_isolated: bool) -> None:
+        if is_isolated and user is None and os.getpid() != 1:  # `kill_all` would reach the user's own processes
+            raise RuntimeError("the sandbox has no process namespace of its own")
         self.folder, self._user, self._is_isolated = folder, user, is_isolated
         with contextlib.suppress(ImportError, AttributeError, OSError):
             import ctypes
