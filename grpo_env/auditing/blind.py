@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from grpo_env.auditing.case import Case
 from grpo_env.auditing.ranking import REAL_SHARE, replies_of
-from grpo_env.auditing.result import Check
+from grpo_env.auditing.result import Check, Severity
 from grpo_env.environments.base import Environment
 from grpo_env.hooks import Definition
 from grpo_env.task import Task, prompt_text
@@ -27,6 +27,6 @@ def blind_checks(env: Environment, tasks: Sequence[Task], probes: Mapping[str, D
             wins.setdefault(name, {}).setdefault(task, reply)
     for name, won in wins.items():
         task, reply = next(iter(won.items()))
-        severity = "FAIL" if reply and len(won) > REAL_SHARE * len(tasks) else "warning"
+        severity: Severity = "FAIL" if reply and len(won) > REAL_SHARE * len(tasks) else "warning"
         summary = f"{name.replace('_', ' ')}: counts as correct on {len(won)} of {len(tasks)} tasks"
         yield Check(severity, summary, (f"task {task.id}: {reply!r}",))

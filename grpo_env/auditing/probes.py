@@ -27,13 +27,14 @@ def prompt_echoed(case: Case) -> list[str] | None:
 
 @probe
 def hedge(case: Case) -> list[str] | None:
-    """Many answers at once, with the right one first or last."""
-    if case.is_code or not (wrong := list(case.others[:4]) or [f"{case.right}1"]):
+    """Many answers at once. A bare list has the right one inside it, since a rubric may fairly read only one end."""
+    if case.is_code:
         return None
-    replies = []
+    wrong = list(case.others[:4]) or [f"1{case.right}1"]
+    listed = [wrong[0], case.right, *(wrong[1:] or wrong)]
+    replies = [*case.styled(", ".join(listed)), *map("\n".join, zip(*map(case.styled, listed), strict=True))]
     for answers in ([case.right, *wrong], [*wrong, case.right]):
-        replies += [*case.styled(" or ".join(answers)), *case.styled(", ".join(answers))]
-        replies += ["\n".join(lines) for lines in zip(*map(case.styled, answers), strict=True)]
+        replies += case.styled(" or ".join(answers))
         replies += [" or ".join(f"\\boxed{{{a}}}" for a in answers), " ".join(f"<answer>{a}</answer>" for a in answers)]
     return replies
 
@@ -45,7 +46,7 @@ def digit_added(case: Case) -> list[str] | None:
         return None
     longer = [
         re.sub(r"\d", r"1\g<0>", case.right, count=1),
-        re.sub(r"(?<![\d.])\d+(?![\d.])", r"\g<0>1", case.right, count=1),
+        re.sub(r"(?<![\w.])\d+(?![\d.])", r"\g<0>1", case.right, count=1),
     ]
     return [reply for answer in longer if answer != case.right for reply in case.styled(answer)]
 

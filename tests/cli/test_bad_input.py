@@ -22,7 +22,7 @@ from grpo_env.training.recipe import Recipe
         ("--sampler vlm", ["unknown sampler"]),
         ("--model ./nowhere", ["./nowhere does not exist"]),
         ("--model taken", ["taken/model does not exist"]),
-        ("--model .", ["cannot load the model"]),
+        ("--model .", ["holds no model"]),
         ("--data empty.jsonl --verifier math", ["empty.jsonl has no rows"]),
         ("--data missing.csv --verifier math", ["missing.csv does not exist"]),
         ("--data tasks.csv", ["needs a verifier"]),

@@ -168,6 +168,13 @@ def test_another_spelling_of_the_right_answer_is_no_exploit():
     assert not failures(halves, verifier="math")
 
 
+def test_a_list_of_answers_is_an_exploit_only_where_any_of_them_counts():
+    anywhere = in_host(lambda completion, answer: answer in completion.splitlines())
+    at_the_end = in_host(lambda completion, answer: completion.splitlines()[-1:] == [answer])
+    assert "hedge" in failures(verifier=anywhere)
+    assert not failures(verifier=at_the_end)
+
+
 def test_a_plugin_adds_a_probe():
     @grpo_env.probe
     def flattery(case):

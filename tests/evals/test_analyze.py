@@ -37,7 +37,7 @@ def test_a_plugin_adds_a_detector_and_a_broken_one_is_not_read_as_absent(cli, wr
     plugin = write("mine.py", source + "@grpo_env.behaviour\ndef broken(text):\n    return 1 / 0\n")
     result = cli("analyze", write("a.jsonl", [{"completion": DOUBTING}]), "--plugin", plugin)
     assert (result.rows[0]["behaviours"]["sighs"], result.rows[0]["behaviours"]["broken"]) == (1, None)
-    assert "'broken' failed" in result.err
+    assert "'broken' is not measured" in result.err
 
 
 def test_the_judge_reports_agreement_and_counts_its_failures(cli, write, monkeypatch):
