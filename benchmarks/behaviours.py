@@ -27,7 +27,7 @@ def is_set_aside(row: Row) -> bool:
 def scores(said: list[bool], true: list[bool]) -> str:
     hits = sum(a and b for a, b in zip(said, true, strict=True))
     if not any(true):
-        return f"{f'no positives; {sum(said)} false':>22}"
+        return f"{f'{sum(said)} false alarms':>22}"
     return f"{hits / max(1, sum(said)):10.2f}{hits / sum(true):6.2f}{2 * hits / (sum(said) + sum(true)):6.2f}"
 
 
