@@ -74,7 +74,7 @@ class GRPOConfig(Settings):
     parallel: Literal["ddp", "fsdp"] = "ddp"
     """Under torchrun: a whole model on each process, or one sharded over them."""
     matmul: Literal["auto", "default", "transposed", "onednn"] = "auto"
-    """The matrix kernels on a CPU. auto measures once for each machine, and the run records the choice."""
+    """The matrix kernel for sampling on a CPU. auto measures once for each machine, and the run records the choice."""
 
     sampler: str = "auto"
     """torch, vllm, the URL of a vLLM server, or auto: vllm where it is installed and there is a GPU."""

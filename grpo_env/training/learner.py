@@ -1,11 +1,10 @@
 """The update: from rollouts with advantages to new weights."""
 
-import contextlib
 import copy
 import dataclasses
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -16,7 +15,7 @@ from grpo_env.errors import RunError
 from grpo_env.rubric import Reward
 from grpo_env.task import Task
 from grpo_env.terminal import warn
-from grpo_env.training import matmul, objective, parallel
+from grpo_env.training import objective, parallel
 from grpo_env.training.architecture import examine
 from grpo_env.training.batching import Batch, split
 from grpo_env.training.config import GRPOConfig
@@ -55,7 +54,6 @@ class Learner:
         self._config, self._dtype, self._world = config, dtype, world
         self.is_sharded = config.parallel == "fsdp" and world.size > 1
         self.architecture = examine(weights.model if self.is_sharded else weights.model.to(world.device))
-        self._kernel = matmul.choose(config.matmul if world.size == 1 else "default", world.device, dtype)
         self._reference = self._freeze(reference) if config.kl_coef else None
         if checkpoint:
             weights.restore(checkpoint)
@@ -119,7 +117,7 @@ class Learner:
         sums: Counter[str] = Counter()
         widest = 0.0
         for micro in batches:
-            with self._computing(self._policy, self._config.gradient_checkpointing):
+            with self._policy.running(self._config.gradient_checkpointing):
                 reference = self._reference_logprobs(micro.batch) if micro.tokens is None else None
                 with parallel.accumulating(self._parallel, is_last=micro is batches[-1]):
                     with autocast(self._world.device, self._dtype):
@@ -144,15 +142,10 @@ class Learner:
     def _reference_logprobs(self, batch: Batch) -> Tensor | None:
         if not self._config.kl_coef:
             return None
-        ready = self._computing(self._reference) if self._reference else self.weights.without_adapter()
+        ready = self._reference.running() if self._reference else self.weights.without_adapter()
         with ready, torch.no_grad(), autocast(self._world.device, self._dtype):
             logprobs: Tensor = (self._reference or self._policy)(batch)
         return logprobs
-
-    @contextlib.contextmanager
-    def _computing(self, policy: Policy, recompute: bool = False) -> Iterator[None]:
-        with policy.running(recompute), matmul.training(policy, self._kernel):
-            yield
 
     def _measure(self, batch: Batch, tokens: Tokens, logprobs: Tensor) -> dict[str, float]:
         ratio, advantage = objective.policy_ratio(self.objective, logprobs, tokens), tokens.advantage[tokens.owner]

@@ -1,4 +1,4 @@
-"""Faster matrix products for fp32 linear layers on a CPU.
+"""Faster matrix products for sampling in fp32 on a CPU.
 
 torch's default kernel is slow for the few rows of a decoding step. Which one is best depends on the processor, so it
 is measured once and cached. Kernels round differently, so a run records its choice and a resume repeats it.
@@ -12,7 +12,7 @@ import platform
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -27,16 +27,11 @@ TYPICAL_ROWS = 16
 LEAST_GAIN = 1.05
 
 
-def _onednn(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    product: Tensor = torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
-    return product
-
-
-def _for_decoding(kernel: Kernel, weight: Tensor, bias: Tensor | None) -> Product:
+def _product(kernel: Kernel, weight: Tensor, bias: Tensor | None) -> Product:
     """A product for weights that will not change while it is used, so they may be repacked."""
     if kernel == "onednn":
         packed = torch.ops.mkldnn._reorder_linear_weight(weight.detach(), TYPICAL_ROWS)
-        return lambda rows: _onednn(rows, packed, bias)
+        return lambda rows: torch.ops.mkldnn._linear_pointwise(rows, packed, bias, "none", [], "")
     if kernel == "default":
         return lambda rows: functional.linear(rows, weight, bias)
 
@@ -47,39 +42,13 @@ def _for_decoding(kernel: Kernel, weight: Tensor, bias: Tensor | None) -> Produc
     return transposed
 
 
-class _Linear(torch.autograd.Function):
-    """Adds the weight's gradient straight into `.grad`, which saves a matrix the weight's size for each layer."""
-
-    @staticmethod
-    def forward(context: Any, rows: Tensor, weight: Tensor, bias: Tensor | None, kernel: Kernel) -> Tensor:
-        context.save_for_backward(rows)
-        context.weight = weight
-        return (_onednn if kernel == "onednn" else functional.linear)(rows, weight, bias)
-
-    @staticmethod
-    def backward(context: Any, *outer: Tensor) -> tuple[Tensor | None, None, Tensor | None, None]:
-        [rows], weight, flat = context.saved_tensors, context.weight, outer[0].flatten(0, -2)
-        if weight.requires_grad:
-            weight.grad.addmm_(flat.T, rows.flatten(0, -2))
-        needs_rows, _, needs_bias, _ = context.needs_input_grad
-        return (flat @ weight).view_as(rows) if needs_rows else None, None, flat.sum(0) if needs_bias else None, None
-
-
-def decoding(model: nn.Module, kernel: Kernel) -> contextlib.AbstractContextManager[None]:
-    return _replacing(model, kernel, lambda layer: _for_decoding(kernel, layer.weight, layer.bias))
-
-
-def training(model: nn.Module, kernel: Kernel) -> contextlib.AbstractContextManager[None]:
-    """For one process only: DDP and FSDP wait for gradients that this does not hand to autograd."""
-    return _replacing(model, kernel, lambda layer: lambda rows: _Linear.apply(rows, layer.weight, layer.bias, kernel))
-
-
 @contextlib.contextmanager
-def _replacing(model: nn.Module, kernel: Kernel, product: Callable[[nn.Linear], Product]) -> Iterator[None]:
+def decoding(model: nn.Module, kernel: Kernel) -> Iterator[None]:
+    """The update keeps torch's default, which is as fast for its hundreds of rows."""
     with contextlib.ExitStack() as stack:
         for layer in model.modules() if kernel != "default" else ():
             if type(layer) is nn.Linear and "forward" not in vars(layer):
-                vars(layer)["forward"] = product(layer)
+                vars(layer)["forward"] = _product(kernel, layer.weight, layer.bias)
                 stack.callback(delattr, layer, "forward")
         yield
 
@@ -114,7 +83,7 @@ def measure() -> dict[Kernel, float]:
     kernels: tuple[Kernel, ...] = ("default", "transposed", "onednn")
     for kernel in kernels:
         with contextlib.suppress(AttributeError, RuntimeError):  # a build of torch without oneDNN
-            products = [_for_decoding(kernel, weight, None) for weight in weights]
+            products = [_product(kernel, weight, None) for weight in weights]
             for _ in range(5):
                 started = time.perf_counter()
                 for product in products:
