@@ -10,6 +10,7 @@ from grpo_env.evals.table import Numbers, Table
 RESAMPLES = 1000
 MOST_CLUSTERS = 2000
 FEWEST_GROUPS = 10
+FEWEST_CASES = 5
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,10 @@ def rate(table: Table, behaviour: str, unit: str) -> Ratio:
 
 
 def share_estimate(ratio: Ratio) -> Estimate | None:
-    """Resampling says too little of a few problems, or of "none of n", so there it is Wilson's interval."""
+    """Resampling says too little where few problems show a thing, or few lack it, so there it is Wilson's interval."""
     estimate, count = ratio.estimate(), len(np.unique(ratio.problem))
-    if estimate is None or (0 < estimate.value < 1 and count >= FEWEST_GROUPS):
+    rarer = min(len(np.unique(ratio.problem[side])) for side in (ratio.top > 0, ratio.top < ratio.bottom))
+    if estimate is None or (rarer >= FEWEST_CASES and count >= FEWEST_GROUPS):
         return estimate
     share, spread = estimate.value, 1.96**2 / count
     middle, room = share + spread / 2, math.sqrt(spread * share * (1 - share) + spread**2 / 4)

@@ -152,7 +152,7 @@ def length_by_difficulty(sides: Ends, levels: dict[str, int]) -> Difficulty | No
     easiest, *_, hardest = parts
     finding = "There is too little data to say whether harder problems get longer thinking."
     if min(parts[name][1].problems() for name in (easiest, hardest)) >= estimates.FEWEST_GROUPS:
-        how = {1: "longer", 0: "no longer", -1: "shorter"}[direction(lengths[easiest][1], lengths[hardest][1])]
+        how = {1: "longer", 0: "not clearly longer", -1: "shorter"}[direction(lengths[easiest][1], lengths[hardest][1])]
         finding = f"At the end, thinking is {how} on the hardest problems than on the easiest."
     rows = [(name, parts[name][1].problems(), pair[0].estimate(), pair[1].estimate()) for name, pair in lengths.items()]
     return Difficulty(basis, rows, finding)

@@ -44,6 +44,7 @@ def test_reflection_is_found_by_kind_with_its_span(sentence, kind):
         "This is a contradiction. So our assumption was wrong.",
         "We use backtracking to list the placements.",
         "Sorry, I can't see the figure.",
+        "I apologize for the long explanation.",
         "The angles add up to 180.",
         "First, let me make sure I understand the problem.",
     ],
@@ -58,6 +59,7 @@ def test_ordinary_working_is_neither(text):
     [
         "I made a mistake: 3 × 4 is 12.",
         "Oops, I forgot the tax.",
+        "I apologize for the earlier error.",
         "My earlier calculation was wrong.",
         "It should be 12, not 15.",
         "Wait, no, 7 times 8 is 56, not 54.",

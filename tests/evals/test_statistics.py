@@ -6,7 +6,7 @@ import pytest
 
 from grpo_env import Task
 from grpo_env.evals.analysis import Analyst
-from grpo_env.evals.estimates import Ratio, pass_at_k
+from grpo_env.evals.estimates import Ratio, pass_at_k, share_estimate
 from grpo_env.evals.summary import Summariser
 from grpo_env.evals.traces import Trace
 from grpo_env.host import PluginHost
@@ -89,6 +89,12 @@ def test_intervals_are_resampled_by_problem():
     problems, values = np.arange(30.0), np.arange(30.0) % 2
     assert Ratio.of(problems.repeat(50), values.repeat(50)).estimate() == Ratio.of(problems, values).estimate()
     assert Ratio.of(problems, values).estimate().low == pytest.approx(0.5 - 1.96 * 0.5 / 30**0.5, abs=0.04)
+
+
+def test_a_rare_behaviour_gets_no_tighter_bound_than_an_absent_one():
+    problems = np.arange(160) // 8
+    never, once = (share_estimate(Ratio.of(problems, 1.0 * (np.arange(160) < seen))) for seen in (0, 1))
+    assert 0.1 < never.high < once.high
 
 
 def test_the_association_is_not_fooled_by_hard_problems_drawing_more_reflection():
