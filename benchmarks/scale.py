@@ -10,8 +10,6 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import workloads
-
 TRACE = "We add {0} and 1. The answer is {0}. Hmm, that can't be right. Let me check again. So it is \\boxed{{{1}}}."
 HOSTILE = {
     "a power tower": "\\boxed{9^{9^{9^9}}}",
@@ -76,19 +74,7 @@ def prompts(folder: Path) -> None:
     for count in (4, 40):
         out = folder / f"run-{count}"
         flags = ["--steps", 2, "--prompts-per-step", count, "--eval-tasks", 0, "--learning-rate", 0, "--kl-coef", 0.04]
-        _, memory = run(
-            "-m",
-            "grpo_env",
-            "train",
-            "arithmetic",
-            "--model",
-            workloads.MODEL,
-            *flags,
-            "--micro-batch-tokens",
-            768,
-            "--out",
-            out,
-        )
+        _, memory = run("-m", "grpo_env", "train", "arithmetic", *flags, "--out", out)
         last = json.loads((out / "metrics.jsonl").read_text().splitlines()[-1])
         print(
             f"train, {count} prompts a step: {last['time/step']:.1f} s a step, {memory:.0f} MB; recording "

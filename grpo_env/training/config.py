@@ -63,8 +63,8 @@ class GRPOConfig(Settings):
     """auto takes CUDA, then MPS, then the CPU."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """The precision of computation; trained weights are always fp32. auto is bf16 on a GPU that has it."""
-    micro_batch_tokens: int = Field(default=2048, ge=1)
-    """Tokens in one forward and backward pass. It sets the update's memory and never changes the gradient."""
+    micro_batch_tokens: int | None = Field(default=None, ge=1)
+    """Tokens in one pass of the update: 2048, or 768 on a CPU. It sets the memory, and never changes the gradient."""
     sample_tokens: int = Field(default=32768, ge=1)
     """Tokens in the torch sampler's cache at one time. It sets the sampler's memory."""
     gradient_checkpointing: bool = False

@@ -28,6 +28,7 @@ from grpo_env.training.weights import Weights
 from grpo_env.training.world import World, whole
 
 MOST_BAD_GRADIENTS_IN_A_ROW = 3
+CPU_PASS_TOKENS, GPU_PASS_TOKENS = 768, 2048  # on a CPU, more costs memory and gains no speed
 _FILLER = Rollout((0, 0), (False, True), (0.0,), Episode(Task()), Reward(0.0))
 
 
@@ -99,9 +100,8 @@ class Learner:
         if not active and not exact_sampler:
             active = counted[:1]  # enough to measure the sampler's gap
         packed, device = self.architecture.shares_prefixes, self._world.device
-        batches = [
-            _MicroBatch(Batch(run, packed, device)) for run in split(active, self._config.micro_batch_tokens, packed)
-        ]
+        budget = self._config.micro_batch_tokens or (CPU_PASS_TOKENS if device.type == "cpu" else GPU_PASS_TOKENS)
+        batches = [_MicroBatch(Batch(run, packed, device)) for run in split(active, budget, packed)]
         completions, tokens, counts = zip(
             *self._world.gather((len(counted), sum(len(rollout.logprobs) for rollout in counted), len(batches))),
             strict=True,
