@@ -70,9 +70,8 @@ class Docker:
         except self._errors as error:
             if container:
                 self._remove(container)
-            raise SandboxError(
-                f"Docker cannot start a container: {getattr(error, 'explanation', None) or error}"
-            ) from None
+            why = getattr(error, "explanation", None) or f"its engine does not answer ({type(error).__name__})"
+            raise SandboxError(f"Docker cannot start a container: {why}") from None
         channel: socket.socket = getattr(stream, "_sock", stream)
 
         def stop() -> None:

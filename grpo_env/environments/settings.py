@@ -40,6 +40,8 @@ class RubricSettings(Settings):
     @field_validator("verifier")
     @classmethod
     def _criteria(cls, given: list[Any]) -> list[Any]:
+        if any(isinstance(item, Mapping) and not item.keys() & {"name", "verifier"} for item in given):
+            raise ValueError('each [[verifier]] table needs a name, such as name = "math".')
         tables = ({("verifier" if key == "name" else key): value for key, value in item.items()}
                   if isinstance(item, Mapping) else item for item in given)  # fmt: skip
         return [_from_table(Criterion, item) if isinstance(item, Mapping) else Criterion.of(item) for item in tables]

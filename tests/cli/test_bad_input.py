@@ -13,6 +13,7 @@ from grpo_env.training.recipe import Recipe
         ("arithmetik", ["unknown recipe", "Did you mean 'arithmetic'"]),
         ("--group-sise 4", ["Did you mean '--group-size'"]),
         ("typo.toml", ["unknown setting 'stepz'", "'steps'"]),
+        ("nameless.toml", ["[[verifier]]", "needs a name"]),
         ("tasks.csv", ["not a valid TOML", "--data"]),
         ("--verifier maths", ["Did you mean 'math'"]),
         ("--group-size 1", ["group_size", "at least 2"]),
@@ -39,6 +40,7 @@ def test_bad_input_gets_one_line_before_the_model_loads_and_nothing_is_written(
 ):
     for name, content in {
         "typo.toml": "stepz = 1",
+        "nameless.toml": "[[verifier]]\nweight = 2",
         "tasks.csv": "prompt\n" + "x" * 600,
         "empty.jsonl": "",
         "taken/run.json": "{}",

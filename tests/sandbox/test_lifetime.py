@@ -75,6 +75,7 @@ def test_a_dead_engine_is_an_error_and_never_zero(engine, tmp_path, monkeypatch)
         stopped.set()
         [reward] = rubric.score(["f = lambda: 1"], [task])
         assert (reward.status, reward.score) == ("error", None)
+        assert "its engine does not answer" in reward.reason
         stopped.clear()
         assert rubric.score(["f = lambda: 1"], [task])[0].score == 1
 
