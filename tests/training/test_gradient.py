@@ -136,6 +136,8 @@ def test_the_split_into_micro_batches_changes_nothing(preset, tokens):
         {"kl_estimator": "k1"},
         {"kl_estimator": "k3"},
         {"gradient_checkpointing": True},
+        {"matmul": "default"},
+        {"matmul": "transposed"},
         {"corrected": True},
     ],
     ids=str,
