@@ -76,7 +76,7 @@ class Analyst:
         """A detector that fails must not end a run, and must not read as "absent" either."""
         try:
             spans = []
-            for turn, text in enumerate(turns):
+            for turn, text in enumerate(turns):  # in a comprehension, our own frame would be named as the plugin's
                 spans += [(turn, span) for span in as_spans(behaviour.detect(text), text)]
             return spans
         except Exception as error:

@@ -59,11 +59,11 @@ def rate(table: Table, behaviour: str, unit: str) -> Ratio:
 
 def share_estimate(ratio: Ratio) -> Estimate | None:
     """Resampling says too little where few problems show a thing, or few lack it, so there it is Wilson's interval."""
-    estimate, count = ratio.estimate(), len(np.unique(ratio.problem))
+    count = len(np.unique(ratio.problem))
     rarer = min(len(np.unique(ratio.problem[side])) for side in (ratio.top > 0, ratio.top < ratio.bottom))
-    if estimate is None or (rarer >= FEWEST_CASES and count >= FEWEST_GROUPS):
-        return estimate
-    share, spread = estimate.value, 1.96**2 / count
+    if math.isnan(ratio.value) or (rarer >= FEWEST_CASES and count >= FEWEST_GROUPS):
+        return ratio.estimate()
+    share, spread = ratio.value, 1.96**2 / count
     middle, room = share + spread / 2, math.sqrt(spread * share * (1 - share) + spread**2 / 4)
     return Estimate(share, max(0.0, (middle - room) / (1 + spread)), min(1.0, (middle + room) / (1 + spread)))
 
