@@ -1,7 +1,6 @@
 """Runs the manual's examples, each page in an empty folder."""
 
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -9,48 +8,21 @@ import sys
 import pytest
 
 from grpo_env import Task
-from grpo_env.cli import parse
 from grpo_env.plugins.math.verifier import Math
 from grpo_env.training.recipe import DEFAULT_MODEL
+from tests.manual import BLOCK, NEED_A_SANDBOX, commands, run_page
 from tests.needs import ROOT, backend_or_skip
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
-NEED_A_SANDBOX = ("sandbox.md", "environments.md", "README.md")
-NOT_RUN = ("scaling.md", "benchmarks.md")  # these need GPUs or public data, so their flags are only parsed
+WITH_EXAMPLES = [page for page in PAGES if re.search(r"(?m)^```(python|sh)", page.read_text())]
 
 
-def commands(text):
-    for line in text.replace("\\\n", " ").splitlines():
-        words = shlex.split(line, comments=True)
-        if words[:1] == ["grpo-env"]:
-            yield words[1:]
-        elif "train.py" in words:
-            yield ["train", *words[words.index("train.py") + 1 :]]
-
-
-def shortened(command, page):
-    """The tutorial runs word for word. Elsewhere, two steps show as much as fifty."""
-    if command[0] == "train" and page.name != "tutorial.md":
-        return [*command, "--steps", "2", "--eval-tasks", "4", "--max-new-tokens", "8"]
-    return command
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
 def test_the_examples_run(page, cli, write, model, tmp_path):
-    if page.name in NEED_A_SANDBOX:
+    if page.stem.lower() in NEED_A_SANDBOX:
         backend_or_skip("auto")
     shutil.copytree(model, tmp_path / DEFAULT_MODEL)
-    for language, title, text in BLOCK.findall(page.read_text()):
-        if title:
-            write(title, text)
-        elif language == "python":
-            exec(compile(text, page.name, "exec"), {"__name__": "__main__"})
-        for command in commands(text) if language == "sh" else ():
-            assert parse(command)
-            if page.name not in NOT_RUN and "--judge" not in command:
-                result = cli(*shortened(command, page))
-                assert result.status == 0, result.out + result.err
+    assert run_page(page, cli, write)
     assert page.name != "tutorial.md" or (tmp_path / "run" / "report.html").exists()
 
 
