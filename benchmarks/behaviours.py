@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from grpo_env import Rubric, Task
-from grpo_env.evals.reflection import reflection, self_correction
-from grpo_env.evals.revision import commitments, revisions
-from grpo_env.evals.surface import r1_words
+from grpo_env.evals.detectors.reflection import reflection, self_correction
+from grpo_env.evals.detectors.revision import commitments, revisions
+from grpo_env.evals.detectors.surface import r1_words
 
 Row = dict[str, Any]
 

@@ -19,15 +19,17 @@ import torch
 import workloads
 
 from grpo_env import GRPOConfig
-from grpo_env.training.architecture import Architecture
-from grpo_env.training.codec import Codec
-from grpo_env.training.collector import Collector
-from grpo_env.training.learner import Learner
-from grpo_env.training.memory import keep_freed_memory
-from grpo_env.training.models import ModelSource, choose_device
+from grpo_env.training.model.architecture import Architecture
+from grpo_env.training.model.loading import ModelSource, choose_device
+from grpo_env.training.model.memory import keep_freed_memory
+from grpo_env.training.model.weights import Weights
 from grpo_env.training.objective import group_advantages
-from grpo_env.training.samplers import drawing, embedded, plain, shared
-from grpo_env.training.weights import Weights
+from grpo_env.training.rollouts.codec import Codec
+from grpo_env.training.rollouts.player import Player
+from grpo_env.training.samplers.torch import plain, shared
+from grpo_env.training.samplers.torch.sampler import TorchSampler
+from grpo_env.training.samplers.torch.tokens import TokenSampler
+from grpo_env.training.update.learner import Learner
 from grpo_env.training.world import World
 
 Patch = tuple[Any, str, Any]
@@ -44,8 +46,8 @@ class Step:
             weights.model,
             Learner(weights, None, config, torch.float32, World(choose_device(config))),
         )
-        self.sampler = embedded.TorchSampler(self.model, source, config, torch.float32)
-        self._collector = Collector(env, Codec(source, env), self.sampler, config)
+        self.sampler = TorchSampler(self.model, source, config, torch.float32)
+        self._player = Player(env, Codec(source, env), self.sampler, config)
         self._tasks = list(itertools.islice(env.stream(0), 4, 4 + config.prompts_per_step))
         self.passes: list[int] = []  # the tokens in each forward pass of sampling
         with self.model.get_input_embeddings().register_forward_hook(
@@ -60,7 +62,7 @@ class Step:
         self.update_tokens = self.update()["update/tokens"]
 
     def sampling(self) -> Any:
-        return self._collector.collect(self._tasks, self.config.group_size, 1.0, random.Random(0))
+        return self._player.play(self._tasks, self.config.group_size, 1.0, random.Random(0))
 
     def update(self) -> dict[str, float]:
         return self.learner.update(self.rollouts, 1)
@@ -72,9 +74,9 @@ def separate_lanes(lanes: list[shared.Lane]) -> list[shared.Lane]:
     ]
 
 
-def sorted_draw(drawer: Any, probs: torch.Tensor) -> torch.Tensor:
+def sorted_draw(token_sampler: Any, probs: torch.Tensor) -> torch.Tensor:
     values, order = probs.sort(descending=True)
-    values[values.cumsum(-1) - values >= drawer._sampling.top_p] = 0
+    values[values.cumsum(-1) - values >= token_sampler._sampling.top_p] = 0
     return order.gather(1, torch.multinomial(values, 1)).flatten()
 
 
@@ -83,7 +85,7 @@ def switches(step: Step) -> Iterator[tuple[str, str, list[Patch]]]:
     sampler, learner, padded = step.sampler, step.learner, Architecture(plain_head=True, obstacle="turned off")
     yield "shared prompts and dropping finished rows", "sampling", [(sampler, "_decode", plain.decode)]
     yield "decoding identical rows once", "sampling", [(shared, "_branch", separate_lanes)]
-    yield "drawing with no sort", "sampling", [(drawing.Drawer, "_draw", sorted_draw)]
+    yield "drawing with no sort", "sampling", [(TokenSampler, "_draw", sorted_draw)]
     yield "the measured matrix kernel", "sampling", [(sampler, "_kernel", "default")]
     yield "the fused optimiser", "update", [(learner, "optimizer", torch.optim.AdamW(step.model.parameters(), lr=0))]
     policies = [(policy, "_architecture", padded) for policy in (learner._policy, learner._reference) if policy]

@@ -3,11 +3,11 @@
 import inspect
 from collections.abc import Iterator
 
-from grpo_env.calls import option_names, parameters
 from grpo_env.cli.flags import placeholder
 from grpo_env.environments.settings import EnvironmentSettings
-from grpo_env.hooks import Kind
-from grpo_env.host import PluginHost
+from grpo_env.registry.hooks import Kind
+from grpo_env.registry.host import PluginHost
+from grpo_env.registry.signatures import option_names, parameters
 from grpo_env.training.config import GRPOConfig
 from grpo_env.training.recipe import DEFAULT_MODEL
 from grpo_env.validation import Settings

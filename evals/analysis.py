@@ -1,21 +1,27 @@
 """Annotates traces with the behaviours in them, and turns a batch of annotations into metrics."""
 
+import dataclasses
+import statistics
 import typing
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from grpo_env.errors import describe_theirs
-from grpo_env.evals.revision import Revision, Scorer, between_tries, revisions
-from grpo_env.evals.spans import Span, as_spans
-from grpo_env.hooks import Definition, mark_of
-from grpo_env.host import PluginHost
-from grpo_env.replies import thinking
-from grpo_env.task import Task
+from grpo_env.data.columns import ColumnNames
+from grpo_env.errors import describe_plugin_error
+from grpo_env.evals.detectors.revision import Scorer, between_tries, revisions
+from grpo_env.evals.detectors.spans import Span, as_spans
+from grpo_env.evals.traces import Trace, foreign_traces, is_run, stored_traces
+from grpo_env.registry.hooks import Definition, mark_of
+from grpo_env.registry.host import PluginHost
+from grpo_env.rewards.replies import thinking
+from grpo_env.rewards.rubric import Rubric
+from grpo_env.rewards.verifier import Verifier
+from grpo_env.runs.folder import Run
+from grpo_env.runs.records import Annotation, Highlight, Revision, RolloutRecord
+from grpo_env.runs.scoring import batched
 from grpo_env.terminal import warn
 
-Annotation = dict[str, Any]
 REVISIONS: tuple[Revision, ...] = typing.get_args(Revision)
 MOST_SPANS_KEPT = 200
 
@@ -40,37 +46,28 @@ class Analyst:
         self.behaviours = behaviours(host)
         self._failed: set[str] = set()
 
-    def annotate(
-        self, records: Sequence[Mapping[str, Any]], tasks: Sequence[Task], score: Scorer | None
-    ) -> list[Annotation]:
-        """Each record has a `completion`. Without `score`, a record keeps the `revision` that it has."""
-        texts = [record["completion"] for record in records]
-        changes = revisions(texts, tasks, score) if score else [record.get("revision", "unknown") for record in records]
-        annotations = []
-        for record, change in zip(records, changes, strict=True):
-            tries = record.get("tries") or ()
-            turns = [*(action for action, _ in record.get("earlier_turns") or ()), record["completion"]]
-            annotations.append(self._detect(turns) | {"revision": between_tries(tries) if len(tries) > 1 else change})
-        return annotations
+    def annotate(self, traces: Sequence[Trace], score: Scorer | None) -> list[Annotation]:
+        """Without `score`, a trace keeps the revision that it has."""
+        changes = [trace.annotation.revision for trace in traces]
+        if score:
+            changes = revisions([trace.completion for trace in traces], [trace.task for trace in traces], score)
+        return [
+            self._detect(trace.replies, between_tries(trace.tries) if len(trace.tries) > 1 else change)
+            for trace, change in zip(traces, changes, strict=True)
+        ]
 
-    def _detect(self, turns: Sequence[str]) -> Annotation:
+    def _detect(self, turns: Sequence[str], revision: Revision) -> Annotation:
         counts: dict[str, int | None] = {}
-        spans = []
+        highlights = []
         for behaviour in self.behaviours:
             found = self._spans(behaviour, turns)
             counts[behaviour.name] = None if found is None else len(found)
             for turn, span in (found or [])[:MOST_SPANS_KEPT]:
-                place = {"start": span.start, "end": span.end} | ({"turn": turn} if turn < len(turns) - 1 else {})
-                text = turns[turn][span.start : span.end][:200]
-                spans.append({"behaviour": behaviour.name, "kind": span.kind or behaviour.name, **place, "text": text})
-        return {
-            "reflection": bool(counts.get("reflection")),
-            "self_correction": bool(counts.get("self_correction")),
-            "behaviours": counts,
-            "words": sum(len(turn.split()) for turn in turns),
-            "thinking_words": sum(len(thinking(turn).split()) for turn in turns),
-            "spans": spans,
-        }
+                text, kind = turns[turn][span.start : span.end][:200], span.kind or behaviour.name
+                earlier = turn if turn < len(turns) - 1 else None
+                highlights.append(Highlight(behaviour.name, kind, span.start, span.end, text, earlier))
+        words = sum(len(turn.split()) for turn in turns)
+        return Annotation(counts, words, sum(len(thinking(turn).split()) for turn in turns), highlights, revision)
 
     def _spans(self, behaviour: Behaviour, turns: Sequence[str]) -> list[tuple[int, Span]] | None:
         """A detector that fails must not end a run, and must not read as "absent" either."""
@@ -81,20 +78,42 @@ class Analyst:
             return spans
         except Exception as error:
             if behaviour.name not in self._failed:
-                warn(f"the behaviour {behaviour.name!r} is not measured where it fails: {describe_theirs(error)}")
+                warn(f"the behaviour {behaviour.name!r} is not measured where it fails: {describe_plugin_error(error)}")
             self._failed.add(behaviour.name)
             return None
 
-    def metrics(self, records: Sequence[Mapping[str, Any]]) -> dict[str, float]:
-        """For annotated records that have `tokens`."""
-        metrics = {"length/thinking_words": sum(record["thinking_words"] for record in records) / len(records)}
+    def metrics(self, records: Sequence[RolloutRecord]) -> dict[str, float]:
+        metrics = {"length/thinking_words": statistics.fmean(record.annotation.thinking_words for record in records)}
         for behaviour in self.behaviours:
-            if measured := [record for record in records if record["behaviours"][behaviour.name] is not None]:
-                counts = [record["behaviours"][behaviour.name] for record in measured]
+            counted = [(record.annotation.behaviours[behaviour.name], record.tokens) for record in records]
+            if measured := [(count, tokens) for count, tokens in counted if count is not None]:
+                counts, tokens = zip(*measured, strict=True)
                 metrics[f"behaviour/{behaviour.name}/share"] = sum(map(bool, counts)) / len(counts)
                 if not behaviour.whole:
-                    metrics[f"behaviour/{behaviour.name}/per_1k"] = (
-                        1000 * sum(counts) / sum(r["tokens"] for r in measured)
-                    )
-        changes = Counter(record["revision"] for record in records)
+                    metrics[f"behaviour/{behaviour.name}/per_1k"] = 1000 * sum(counts) / sum(tokens)
+        changes = Counter(record.annotation.revision for record in records)
         return metrics | {f"revision/{name}": changes[name] / len(records) for name in REVISIONS[1:]}
+
+
+def analyse(source: str, analyst: Analyst, rubric: Rubric | None, names: ColumnNames) -> Iterator[Trace]:
+    """Run the detectors. A run keeps its own verdicts and revisions unless a rubric is given."""
+    traces = stored_traces(Run(source)) if is_run(source) else foreign_traces(source, names)
+    for batch in batched(traces, lambda trace: len(trace.completion)):
+        annotations = analyst.annotate(batch, rubric.correctness.score if rubric else None)
+        for trace, annotation in zip(
+            _checked(batch, rubric.correctness) if rubric else batch, annotations, strict=True
+        ):
+            yield dataclasses.replace(trace, annotation=annotation)
+
+
+def _checked(traces: Sequence[Trace], verifier: Verifier) -> list[Trace]:
+    checked = list(traces)
+    places = [at for at, trace in enumerate(traces) if not verifier.check_task(trace.task)]
+    for at, verdict in zip(
+        places, verifier.score([(traces[at].completion, traces[at].task) for at in places]), strict=True
+    ):
+        if verdict.status == "scored":
+            checked[at] = dataclasses.replace(
+                traces[at], correct=verdict.passed, extracted=verdict.extracted, reason=verdict.reason
+            )
+    return checked

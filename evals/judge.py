@@ -48,7 +48,9 @@ class Judge:
         with ThreadPoolExecutor(4) as threads:
             answers = list(threads.map(self._ask, self._sample))
         pairs = [
-            (trace.row, answer) for trace, answer in zip(self._sample, answers, strict=True) if isinstance(answer, dict)
+            (trace.annotation.to_row(), answer)
+            for trace, answer in zip(self._sample, answers, strict=True)
+            if isinstance(answer, dict)
         ]
         failures = [answer for answer in answers if isinstance(answer, str)]
         if not pairs:

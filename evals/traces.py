@@ -1,9 +1,8 @@
-"""Streams annotated traces from a run, a file, or a folder of the files that TRL and verl write."""
+"""Streams traces from a run, a file, or a folder of the files that TRL and verl write."""
 
-import dataclasses
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +10,9 @@ from grpo_env.data.columns import ColumnNames, to_completion, to_task
 from grpo_env.data.row import Row
 from grpo_env.data.sources import read_rows
 from grpo_env.errors import InputError
-from grpo_env.evals.analysis import Analyst
-from grpo_env.rubric import Rubric
-from grpo_env.runs import Run
-from grpo_env.scoring import as_number, batched
+from grpo_env.runs.folder import Run
+from grpo_env.runs.records import Annotation, RolloutRecord, Turn
+from grpo_env.runs.scoring import as_number
 from grpo_env.task import Task
 
 _TRACE_FILES = ("*.jsonl", "*.parquet", "*.jsonl.gz")
@@ -22,20 +20,57 @@ _TRACE_FILES = ("*.jsonl", "*.parquet", "*.jsonl.gz")
 
 @dataclass(frozen=True)
 class Trace:
-    row: dict[str, Any]  # the input's columns, and the annotation
+    """One episode to measure, from a run or from anywhere else. What its source does not say is None."""
+
     task: Task
     completion: str
-    step: int | None
-    split: str
-    correct: bool | None
-    extracted: str | None
-    reason: str
-    tokens: int | None
+    earlier_turns: Sequence[Turn] = ()
+    tries: Sequence[bool] = ()
+    step: int | None = None
+    split: str = ""
+    group: object = None
+    tokens: int | None = None
+    cut_off: bool | None = None
+    correct: bool | None = None
+    extracted: str | None = None
+    reason: str = ""
+    is_error: bool = False
+    reward: float | None = None
+    advantage: float | None = None
+    annotation: Annotation = field(default_factory=Annotation)
+    row: Mapping[str, Any] = field(default_factory=dict)  # the source's own columns
+
+    @classmethod
+    def of(cls, record: RolloutRecord, row: Mapping[str, Any]) -> "Trace":
+        reward = record.reward
+        return cls(
+            record.task,
+            record.completion,
+            record.earlier_turns,
+            record.tries,
+            step=record.step,
+            split=record.split,
+            group=row.get("group"),
+            tokens=record.tokens,
+            cut_off=record.cut_off,
+            correct=reward.correct,
+            extracted=next((part.extracted for part in reward.parts.values() if part.extracted), None),
+            reason=reward.reason,
+            is_error=reward.status == "error",
+            reward=reward.score,
+            advantage=record.advantage,
+            annotation=record.annotation,
+            row=row,
+        )
 
     @property
     def problem(self) -> str:
         """What identifies the problem across steps."""
         return self.task.text or self.task.id
+
+    @property
+    def replies(self) -> list[str]:
+        return [*(turn.action for turn in self.earlier_turns), self.completion]
 
 
 def is_run(source: str | Path) -> bool:
@@ -44,55 +79,37 @@ def is_run(source: str | Path) -> bool:
 
 def stored_traces(run: Run) -> Iterator[Trace]:
     """A run's rollouts, annotated as they were when it trained."""
-    for row, task in run.read_rollouts():
-        record = row.values
-        parts = list(record["parts"].values())
-        extracted = next((part["extracted"] for part in parts if "extracted" in part), None)
-        outcome = record["correct"], extracted, record["reason"], record["tokens"]
-        yield Trace(record, task, record["completion"], record["step"], record["split"], *outcome)
+    return (Trace.of(record, row.values) for row, record in run.records())
 
 
-def analyse(source: str, analyst: Analyst, rubric: Rubric | None, names: ColumnNames) -> Iterator[Trace]:
-    """Run the detectors. A run keeps its own verdicts and revisions unless a rubric is given."""
-    traces = stored_traces(Run(source)) if is_run(source) else _foreign_traces(source, names)
-    for batch in batched(traces, lambda trace: len(trace.completion)):
-        records = [trace.row | {"completion": trace.completion} for trace in batch]
-        score = rubric.correctness.score if rubric else None
-        annotations = analyst.annotate(records, [trace.task for trace in batch], score)
-        checkable = [at for at, trace in enumerate(batch) if rubric and not rubric.correctness.check_task(trace.task)]
-        verdicts = dict(
-            zip(
-                checkable,
-                score([(batch[at].completion, batch[at].task) for at in checkable]) if score else (),
-                strict=True,
-            )
-        )
-        for at, (trace, annotation) in enumerate(zip(batch, annotations, strict=True)):
-            trace = dataclasses.replace(trace, row=trace.row | annotation)
-            if (verdict := verdicts.get(at)) and verdict.status == "scored":
-                trace = dataclasses.replace(
-                    trace, correct=verdict.passed, extracted=verdict.extracted, reason=verdict.reason
-                )
-            yield trace
-
-
-def _foreign_traces(source: str, names: ColumnNames) -> Iterator[Trace]:
+def foreign_traces(source: str, names: ColumnNames) -> Iterator[Trace]:
     rows = (row for file in _files(source) for row in read_rows(file, names))
     for number, row in enumerate(rows, 1):
         task, completion = to_task(row, number, names), to_completion(row, names)
         if completion is None:
             raise InputError(f"{row.where}: the completion is null. Fill it in or remove the row.")
         correct = next((known for name in ("correct", "acc") if (known := as_number(task.get(name))) is not None), None)
-        outcome = None if correct is None else correct >= 1, None, str(task.get("reason", ""))
         yield Trace(
-            row.values,
             task,
             completion,
-            _whole(row, task, "step"),
-            str(task.get("split", "")),
-            *outcome,
-            _whole(row, task, "tokens"),
+            [Turn(*turn) for turn in _listed(task, "earlier_turns")],
+            _listed(task, "tries"),
+            step=_whole(row, task, "step"),
+            split=str(task.get("split", "")),
+            group=task.get("group"),
+            tokens=_whole(row, task, "tokens"),
+            cut_off=cut_off if isinstance(cut_off := task.get("cut_off"), bool) else None,
+            correct=None if correct is None else correct >= 1,
+            reason=str(task.get("reason", "")),
+            is_error=task.get("status") == "error",
+            reward=as_number(task.get("reward")),
+            advantage=as_number(task.get("advantage")),
+            row=row.values,
         )
+
+
+def _listed(task: Task, column: str) -> list[Any]:
+    return value if isinstance(value := task.get(column), list) else []
 
 
 def _whole(row: Row, task: Task, column: str) -> int | None:

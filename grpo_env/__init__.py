@@ -13,21 +13,24 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from grpo_env.auditing.case import Case
     from grpo_env.auditing.checks import audit
-    from grpo_env.environments.base import Environment, Episode, TaskSet
     from grpo_env.environments.build import make
+    from grpo_env.environments.environment import Environment, TaskSet
+    from grpo_env.environments.episode import Episode
     from grpo_env.environments.template import Template
+    from grpo_env.environments.wrapper import Wrapper
     from grpo_env.errors import InputError, RunError
-    from grpo_env.hooks import behaviour, environment, hookimpl, probe, verifier
-    from grpo_env.interop import from_trl, to_trl, to_verl
-    from grpo_env.replies import after_thinking, final_answer
-    from grpo_env.rubric import Criterion, Reward, Rubric
+    from grpo_env.registry.hooks import behaviour, environment, hookimpl, probe, verifier
+    from grpo_env.rewards.adapters import from_trl, to_trl, to_verl
+    from grpo_env.rewards.replies import after_thinking, final_answer
+    from grpo_env.rewards.rubric import Criterion, Reward, Rubric
+    from grpo_env.rewards.verdict import Cause, Verdict
     from grpo_env.task import Task
     from grpo_env.training.config import GRPOConfig
     from grpo_env.training.trainer import GRPOTrainer
-    from grpo_env.verdict import Verdict
 
 __all__ = [
     "Case",
+    "Cause",
     "Criterion",
     "Environment",
     "Episode",
@@ -41,6 +44,7 @@ __all__ = [
     "TaskSet",
     "Template",
     "Verdict",
+    "Wrapper",
     "after_thinking",
     "audit",
     "behaviour",
@@ -58,18 +62,20 @@ __all__ = [
 _HOMES = {
     "auditing.case": ("Case",),
     "auditing.checks": ("audit",),
-    "environments.base": ("Environment", "Episode", "TaskSet"),
+    "environments.environment": ("Environment", "TaskSet"),
+    "environments.episode": ("Episode",),
+    "environments.wrapper": ("Wrapper",),
     "environments.build": ("make",),
     "environments.template": ("Template",),
     "errors": ("InputError", "RunError"),
-    "hooks": ("behaviour", "environment", "hookimpl", "probe", "verifier"),
-    "interop": ("from_trl", "to_trl", "to_verl"),
-    "replies": ("after_thinking", "final_answer"),
-    "rubric": ("Criterion", "Reward", "Rubric"),
+    "registry.hooks": ("behaviour", "environment", "hookimpl", "probe", "verifier"),
+    "rewards.adapters": ("from_trl", "to_trl", "to_verl"),
+    "rewards.replies": ("after_thinking", "final_answer"),
+    "rewards.rubric": ("Criterion", "Reward", "Rubric"),
     "task": ("Task",),
     "training.config": ("GRPOConfig",),
     "training.trainer": ("GRPOTrainer",),
-    "verdict": ("Verdict",),
+    "rewards.verdict": ("Cause", "Verdict"),
 }
 
 if not (Path(__file__).parent / "plugins").is_dir():  # a checkout made without symbolic links

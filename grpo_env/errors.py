@@ -5,6 +5,9 @@ import traceback
 from collections.abc import Iterable
 from pathlib import Path
 
+_PACKAGE = f"{Path(__file__).parent}/"
+_STANDARD_LIBRARY = (f"{Path(traceback.__file__).parent}/", "<frozen")
+
 
 class InputError(ValueError):
     """Something that the user gave or must install is wrong or missing. The command line exits with 2."""
@@ -27,12 +30,20 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
-def describe_theirs(error: BaseException) -> str:
-    """An error from a plugin that we called, with the last line of the plugin's file that it came through."""
-    frames = traceback.extract_tb(error.__traceback__)[1:]
-    if not (own := [frame for frame in frames if frame.filename == frames[0].filename]):
+def describe_plugin_error(error: BaseException) -> str:
+    """An error from a plugin that we called, with the last line of the plugin's own file that it came through."""
+    frames = traceback.extract_tb(error.__traceback__)
+    theirs = [frame for frame in frames if not frame.filename.startswith(_STANDARD_LIBRARY) or _is_installed(frame)]
+    theirs = [frame for frame in theirs if not frame.filename.startswith(_PACKAGE)]
+    theirs = [frame for frame in theirs if not _is_installed(frame)] or theirs or frames[-1:]
+    if not theirs:
         return describe(error)
-    return f"{describe(error)} ({Path(own[-1].filename).name}, line {own[-1].lineno})"
+    last = [frame for frame in theirs if frame.filename == theirs[0].filename][-1]
+    return f"{describe(error)} ({Path(last.filename).name}, line {last.lineno})"
+
+
+def _is_installed(frame: traceback.FrameSummary) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(Path(frame.filename).parts)
 
 
 def _initials(name: str) -> str | None:

@@ -49,5 +49,14 @@ class Task:
         return "" if self.answer is None else str(self.answer)
 
 
+def is_message(value: object) -> bool:
+    return isinstance(value, Mapping) and "role" in value and isinstance(value.get("content"), str)
+
+
+def as_messages(prompt: Prompt) -> list[Message]:
+    """Text counts as one message from the user."""
+    return [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
+
+
 def prompt_text(prompt: Prompt) -> str:
     return prompt if isinstance(prompt, str) else "\n\n".join(str(message["content"]) for message in prompt)

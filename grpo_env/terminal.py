@@ -1,6 +1,9 @@
 """Messages and progress bars. They go to stderr, so that stdout carries only data."""
 
+import contextlib
+import os
 import sys
+import threading
 import time
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
@@ -24,6 +27,41 @@ def notice(message: str) -> None:
 
 def warn(message: str) -> None:
     notice(f"warning: {message}")
+
+
+class _Diversion:
+    """Standard output, sent to stderr for as long as any thread asks for that."""
+
+    def __init__(self) -> None:
+        self._lock, self._holders, self._undo = threading.Lock(), 0, contextlib.ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._holders:
+                self._divert()
+            self._holders += 1
+
+    def __exit__(self, *exception: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._undo.close()
+
+    def _divert(self) -> None:
+        with contextlib.suppress(OSError, ValueError, AttributeError):  # stdout may be closed, or absent
+            sys.stdout.flush()
+            self._undo.callback(os.close, kept := os.dup(1))
+            self._undo.callback(os.dup2, kept, 1)
+            os.dup2(2, 1)
+        self._undo.enter_context(contextlib.redirect_stdout(sys.stderr))
+
+
+_diversion = _Diversion()
+
+
+def stdout_to_stderr() -> contextlib.AbstractContextManager[None]:
+    """Hold this while a plugin runs in our process: neither its prints nor its subprocesses' reach the data."""
+    return _diversion
 
 
 def track(items: Iterable[T], label: str, total: int | None = None) -> Iterator[T]:

@@ -4,11 +4,11 @@ import math
 from typing import Any
 
 from grpo_env.auditing.checks import audit
-from grpo_env.data.tasks import TaskSource
+from grpo_env.data.tasks import TaskData
 from grpo_env.environments.build import make
-from grpo_env.rubric import Criterion, CriterionLike, Rubric
+from grpo_env.rewards.rubric import Criterion, CriterionLike, Rubric
+from grpo_env.rewards.verdict import Verdict
 from grpo_env.task import Task
-from grpo_env.verdict import Verdict
 
 
 def verdict(
@@ -28,7 +28,7 @@ def assert_score(verifier: CriterionLike, completion: str, expected: float, **ta
         raise AssertionError(f"expected {expected} for {completion!r}, got {said.status} {said.score}: {said.reason}")
 
 
-def assert_passes_audit(verifier: CriterionLike | list[CriterionLike], tasks: TaskSource) -> None:
+def assert_passes_audit(verifier: CriterionLike | list[CriterionLike], tasks: TaskData) -> None:
     """`tasks` is a data file, or a list of rows with `prompt` and `answer`."""
     __tracebackhide__ = True
     with make(tasks, verifier=verifier) as env:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-from grpo_env.hooks import Definition, hookimpl
 from grpo_env.plugins import (
     arithmetic,
     choice,
@@ -21,6 +20,7 @@ from grpo_env.plugins.code.tool import PythonTool
 from grpo_env.plugins.code.verifier import Code
 from grpo_env.plugins.math.verifier import Math
 from grpo_env.plugins.retry import Retry
+from grpo_env.registry.hooks import Definition, hookimpl
 
 
 @hookimpl

@@ -5,7 +5,7 @@ import re
 import string
 
 from grpo_env import Task, Verdict, verifier
-from grpo_env.replies import final_answer
+from grpo_env.rewards.replies import final_answer
 from grpo_env.task import Prompt
 
 _LETTERS = r"[(*]*(?:[A-Z]\b(?!'| (?!or\b|and\b|is\b|because\b|since\b)[a-z]{2})|(?<=\()[a-z](?=\)))[)*]*"
@@ -14,7 +14,7 @@ _STATED = re.compile(r"(?i)\b(?:answer|option|choice)(?: is| would be)?[*:\s]+")
 _NO_CORRECTION = re.compile(r"(?i)\W*(?:(?:or|maybe|the|final|answer|is)\W+)*")
 
 
-@verifier(in_host=True)
+@verifier(in_host=True, concurrency=1)
 class Choice:
     """1 for the right letter of a multiple-choice task, and 0 for more than one.
 

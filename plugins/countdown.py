@@ -11,7 +11,7 @@ from fractions import Fraction
 from grpo_env import Task, TaskSet, Verdict, probe, verifier
 from grpo_env.auditing.case import Case
 from grpo_env.plugins.generated import generate
-from grpo_env.replies import after_thinking, tagged_answers
+from grpo_env.rewards.replies import after_thinking, tagged_answers
 
 _OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 _SPELLINGS = {
@@ -57,7 +57,7 @@ def _draw(source: random.Random, level: int) -> Task:
     return Task(key, prompt, str(value), {"numbers": numbers, "reference": solution})
 
 
-@verifier(in_host=True)
+@verifier(in_host=True, concurrency=1)
 class Countdown:
     """1 for an expression that reaches the target and uses each of the task's `numbers` exactly once."""
 

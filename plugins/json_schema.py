@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from grpo_env import Task, Verdict
 from grpo_env.errors import InputError
-from grpo_env.replies import after_thinking, tagged_answers
+from grpo_env.rewards.replies import after_thinking, tagged_answers
 
 
 class JsonSchema:

@@ -6,7 +6,7 @@ from grpo_env import Verdict, verifier
 from grpo_env.errors import InputError
 
 
-@verifier(in_host=True)
+@verifier(in_host=True, concurrency=1)
 @dataclass(frozen=True)
 class Length:
     """A soft length penalty: 1 up to `free` characters, falling evenly to 0 at `limit`.

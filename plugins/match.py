@@ -5,10 +5,10 @@ import unicodedata
 
 from grpo_env import Task, Verdict, verifier
 from grpo_env.errors import InputError
-from grpo_env.replies import after_thinking, final_answer
+from grpo_env.rewards.replies import after_thinking, final_answer
 
 
-@verifier(in_host=True)
+@verifier(in_host=True, concurrency=1)
 class Exact:
     """1 if the answer (in tags, in a box, or the whole reply) is the gold text, or one of a list of them.
 

@@ -1,10 +1,10 @@
 """The `repetition` verifier."""
 
 from grpo_env import Verdict, verifier
-from grpo_env.replies import repeated_stretches
+from grpo_env.rewards.replies import repeated_stretches
 
 
-@verifier(in_host=True)
+@verifier(in_host=True, concurrency=1)
 def repetition(completion: str, *, words: int = 8) -> Verdict:
     """1 less the share of the text that repeats an earlier run of `words` words."""
     repeated = sum(end - start for start, end in repeated_stretches(completion, words)) / max(1, len(completion))

@@ -1,12 +1,9 @@
 """Gives the model further tries at a task that it got wrong."""
 
 import dataclasses
-from collections.abc import Sequence
 
-from grpo_env.environments.base import Environment, Episode
-from grpo_env.environments.wrapper import Wrapper
-from grpo_env.errors import InputError
-from grpo_env.rubric import Reward
+from grpo_env import Environment, Episode, InputError, Reward, Wrapper
+from grpo_env.environments.episode import Outcome
 
 
 class Retry(Wrapper):
@@ -22,15 +19,14 @@ class Retry(Wrapper):
         super().__init__(inner)
         self.tries, self.discount = tries, discount
 
-    def advance(self, episodes: Sequence[Episode]) -> Sequence[Reward | str]:
-        return [self._answer(*pair) for pair in zip(episodes, self.inner.advance(episodes), strict=True)]
-
-    def _answer(self, episode: Episode, outcome: Reward | str) -> Reward | str:
-        if isinstance(outcome, str) or outcome.score is None or outcome.correct is None:
+    async def respond(self, episode: Episode) -> Outcome:
+        outcome = await super().respond(episode)
+        if not isinstance(outcome, Reward) or outcome.score is None or outcome.correct is None:
             return outcome
         episode.tries.append(outcome.correct)
         if outcome.correct or len(episode.tries) == self.tries:
             worth = self.discount ** (len(episode.tries) - 1) if outcome.score > 0 else 1.0
             return dataclasses.replace(outcome, score=outcome.score * worth)
-        verdict = outcome.parts.get(self.rubric.correctness.name)
+        rubric = self.owner(episode.task).rubric
+        verdict = rubric and outcome.parts.get(rubric.correctness.name)
         return f"{(verdict and verdict.feedback) or 'That is not correct.'} Try again."

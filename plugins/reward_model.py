@@ -5,6 +5,7 @@ from typing import Any
 
 from grpo_env import Task, Verdict, verifier
 from grpo_env.errors import InputError, describe, unknown
+from grpo_env.task import as_messages
 
 
 @verifier(in_host=True)
@@ -72,7 +73,7 @@ class RewardModel:
     def _text(self, completion: str, task: Task) -> str:
         if not self._tokenizer.chat_template:
             return f"{task.text}\n\n{completion}" if self._with_prompt else completion
-        prompt = [{"role": "user", "content": task.prompt}] if isinstance(task.prompt, str) else task.prompt
+        prompt = as_messages(task.prompt)
         return str(
             self._tokenizer.apply_chat_template([*prompt, {"role": "assistant", "content": completion}], tokenize=False)
         )

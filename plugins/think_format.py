@@ -1,10 +1,10 @@
 """The `format` verifier."""
 
 from grpo_env import Task, Verdict, verifier
-from grpo_env.replies import format_problems
+from grpo_env.rewards.replies import format_problems
 
 
-@verifier(name="format", in_host=True)
+@verifier(name="format", in_host=True, concurrency=1)
 def think_format(completion: str, task: Task, *, opened: bool | None = None) -> Verdict:
     """Half for one <think> block, and half for one <answer> block after it.
 

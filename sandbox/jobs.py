@@ -1,6 +1,7 @@
 """What goes into a sandbox and what comes out."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 
 
 class SandboxError(RuntimeError):
@@ -28,12 +29,27 @@ class Limits:
                 raise ValueError(f"the limit {name} must be above 0, not {value}")
 
 
+class Limit(StrEnum):
+    """A limit that ended a program."""
+
+    CPU_TIME = "cpu_time"
+    WALL_TIME = "wall_time"
+    MEMORY = "memory"
+    OUTPUT = "output"
+    FILE_SIZE = "file_size"
+
+    @property
+    def is_time(self) -> bool:
+        return self in (Limit.CPU_TIME, Limit.WALL_TIME)
+
+
 @dataclass(frozen=True)
 class Output:
     stdout: str
     stderr: str
     failure: str | None  # the exception, exit status or limit that ended it, if it did not end well
     out_of_time: bool = False
+    limit: Limit | None = None
 
 
 @dataclass(frozen=True)
@@ -56,3 +72,4 @@ class Outcome:
     passed: bool
     detail: str = ""
     summary: str = ""
+    limit: Limit | None = None

@@ -1,10 +1,9 @@
-"""`Sandbox`: a pool of warm workers, and what their replies mean."""
+"""`Sandbox`: a pool of warm workers."""
 
 import contextlib
 import json
 import os
 import queue
-import signal
 import sys
 import threading
 import weakref
@@ -14,6 +13,7 @@ from typing import Any, Self
 from grpo_env.sandbox.docker_backend import Docker
 from grpo_env.sandbox.jobs import Limits, Outcome, Output, SandboxError, SandboxMissing, Suite
 from grpo_env.sandbox.local_backends import Bubblewrap, UnsafeLocal
+from grpo_env.sandbox.reply import Reply
 from grpo_env.sandbox.worker import GRACE_SECONDS, Backend, Worker, WorkerDied
 
 BACKENDS = ("docker", "bubblewrap", "unsafe-local")
@@ -39,7 +39,7 @@ class Sandbox:
         runtime: str | None = None,
         python: str | None = None,
     ) -> None:
-        self.limits, self.workers = limits, workers or min(os.cpu_count() or 1, 16)
+        self.limits, self.workers = limits, workers or min(_usable_cores(), 16)
         self._idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
         self._alive: weakref.WeakSet[Worker] = weakref.WeakSet()
         self._seats = threading.Semaphore(self.workers)
@@ -64,8 +64,8 @@ class Sandbox:
     def run(self, script: str, stdin: str = "") -> Output:
         """Run a script as `python script.py < stdin` would."""
         reply = self._exchange({"script": script, "stdin": stdin})
-        failure = self._limit(reply) or (_ending(reply["status"], reply.get("stderr", "")) if reply["status"] else None)
-        return Output(reply.get("stdout", ""), reply.get("stderr", ""), failure, "time limit" in (failure or ""))
+        limit, failure = reply.limit(self.limits) or (None, reply.ending if reply.status else None)
+        return Output(reply.stdout, reply.stderr, failure, bool(limit and limit.is_time), limit)
 
     def test(self, sources: Sequence[str], suite: Suite) -> list[Outcome]:
         """Load `sources` in turn as one module, and run the suite against it from another process.
@@ -76,19 +76,22 @@ class Sandbox:
         job = {"sources": list(sources), "entry_point": suite.entry_point, "setup": list(suite.setup)}
         for crashes in range(1, MOST_CRASHES + 1):
             reply = self._exchange(job | {"tests": suite.tests[len(outcomes) :]})
-            findings = [json.loads(line) for line in reply.get("report", "").split("\n")[:-1]]
+            findings = [json.loads(line) for line in (reply.report or "").split("\n")[:-1]]
             if broken := next((finding["broken"] for finding in findings if "broken" in finding), None):
                 raise SandboxError(broken)
-            if reply.get("output_bytes", 0) > self.limits.output_mb << 20:
+            if reply.output_bytes > self.limits.output_mb << 20:
                 findings = []
             outcomes += [Outcome(not each["test"], *each["test"] or ()) for each in findings if "test" in each]
             if not (left := len(suite.tests) - len(outcomes)):
                 break
             if failure := next((finding["all"] for finding in findings if "all" in finding), None):
                 return outcomes + [Outcome(False, *failure)] * left
-            why = self._limit(reply) or f"the program ended in the middle of a test ({_ending(reply['status'], '')})"
-            if self._limit(reply) or crashes == MOST_CRASHES or left == 1:
-                return outcomes + [Outcome(False, why, why)] * left
+            limit, why = reply.limit(self.limits) or (
+                None,
+                f"the program ended in the middle of a test ({reply.ending})",
+            )
+            if limit or crashes == MOST_CRASHES or left == 1:
+                return outcomes + [Outcome(False, why, why, limit)] * left
             outcomes.append(Outcome(False, why, why))
         return outcomes
 
@@ -105,7 +108,7 @@ class Sandbox:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _exchange(self, job: dict[str, Any]) -> dict[str, Any]:
+    def _exchange(self, job: dict[str, Any]) -> Reply:
         """A worker that dies is replaced. If new ones start well and this job kills each, the program is to blame."""
         closings = self._closings
         with self._seats:
@@ -117,14 +120,17 @@ class Sandbox:
                     raise SandboxError("the sandbox was closed")
                 worker = worker or self._start()
                 try:
-                    reply = worker.exchange(job, self.limits.wall_seconds + GRACE_SECONDS)
+                    reply = Reply(**worker.exchange(job, self.limits.wall_seconds + GRACE_SECONDS))
                 except WorkerDied:
                     worker = None
                     continue
-                self._idle.put(worker) if reply["clean"] and reply["judge_clean"] else worker.stop()
+                if reply.clean and reply.judge_clean:
+                    self._idle.put(worker)
+                else:
+                    worker.stop()
                 return reply
             self._idle.put(self._start())
-        return {"brought_down": True, "status": 0}
+        return Reply(brought_down=True)
 
     def _start(self) -> Worker:
         try:
@@ -135,27 +141,9 @@ class Sandbox:
         self._alive.add(worker)
         return worker
 
-    def _limit(self, reply: dict[str, Any]) -> str | None:
-        limits = self.limits
-        if reply.get("brought_down"):
-            return f"the program brought its sandbox down {TRIES} times, most likely by using up its memory"
-        if reply["output_bytes"] > limits.output_mb << 20:
-            return f"over the output limit of {limits.output_mb} MiB"
-        # On a busy host, the kernel's count for the limit runs well ahead of the time that it reports.
-        was_killed = os.WIFSIGNALED(reply["status"]) and os.WTERMSIG(reply["status"]) in (
-            signal.SIGKILL,
-            signal.SIGXCPU,
-        )
-        enough = limits.cpu_seconds * (0.5 if was_killed and reply["in_time"] else 0.95)
-        if max(reply["cpu"], reply.get("judge_cpu", 0)) >= enough and (reply["status"] or "report" in reply):
-            return f"over the CPU time limit of {limits.cpu_seconds} s"
-        if not reply["in_time"]:
-            return f"over the wall time limit of {limits.wall_seconds:g} s"
-        if os.WIFSIGNALED(reply["status"]) and os.WTERMSIG(reply["status"]) == signal.SIGXFSZ:
-            return f"over the file size limit of {limits.file_mb} MiB"
-        if reply["status"] and reply.get("stderr", "").rstrip().endswith("MemoryError"):
-            return f"over the memory limit of {limits.memory_mb} MiB"
-        return None
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _open(name: str, image: str | None, runtime: str | None, python: str | None) -> Backend:
@@ -164,10 +152,3 @@ def _open(name: str, image: str | None, runtime: str | None, python: str | None)
     docker = Docker(image, runtime)
     docker.prepare()
     return docker
-
-
-def _ending(status: int, stderr: str) -> str:
-    if os.WIFSIGNALED(status):
-        return f"killed by signal {os.WTERMSIG(status)}"
-    last_line = stderr.strip().rpartition("\n")[2][:200]
-    return f"exit status {os.WEXITSTATUS(status)}" + (f": {last_line}" if last_line else "")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from grpo_env.evals.summary import Curve
+from grpo_env.evals.statistics.summary import Curve
 
 WIDTH, HEIGHT = 360, 180
 LEFT, RIGHT, TOP, BOTTOM = 44, 12, 8, 22

@@ -12,13 +12,14 @@ import jinja2
 
 from grpo_env import __version__
 from grpo_env.evals.analysis import Behaviour
-from grpo_env.evals.estimates import Estimate
 from grpo_env.evals.report import charts
 from grpo_env.evals.report.charts import Chart, Series
 from grpo_env.evals.report.sampling import Group, GroupSample
-from grpo_env.evals.summary import Curve, Summariser, Summary
+from grpo_env.evals.statistics.estimates import Estimate
+from grpo_env.evals.statistics.summary import Curve, Summariser, Summary
 from grpo_env.evals.traces import Trace, stored_traces
-from grpo_env.runs import Run, atomically
+from grpo_env.runs.atomic import atomically
+from grpo_env.runs.folder import Run
 from grpo_env.terminal import track
 
 BROWSER_BYTES = 1_500_000
@@ -40,17 +41,17 @@ class Section:
 
 
 def summariser_for(run: Run, behaviours: Sequence[Behaviour], label_column: str | None = None) -> Summariser:
-    manifest = run.read_manifest()
-    return Summariser(behaviours, manifest["instructions"], manifest["verifiers"], label_column)
+    manifest = run.description()
+    return Summariser(behaviours, manifest.instructions, manifest.verifiers, label_column)
 
 
 def run_section(run: Run, behaviours: Sequence[Behaviour], most_bytes: int = BROWSER_BYTES) -> Section:
-    manifest = run.read_manifest()
+    manifest = run.description()
     first = next(stored_traces(run), None)
     known = {behaviour.name for behaviour in behaviours}
-    unloaded = [Behaviour(name, bool) for name in (first.row["behaviours"] if first else ()) if name not in known]
+    unloaded = [Behaviour(name, bool) for name in (first.annotation.behaviours if first else ()) if name not in known]
     summariser = summariser_for(run, [*behaviours, *unloaded])
-    about = f"{manifest['model'] or 'A model'} on {manifest['environment']}"
+    about = f"{manifest.model or 'A model'} on {manifest.environment}"
     return section(run.path.resolve().name, about, stored_traces(run), summariser, _logged(run), most_bytes)
 
 

@@ -4,10 +4,12 @@ import heapq
 import itertools
 import json
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from grpo_env.evals.traces import Trace
+from grpo_env.runs.records import Highlight
+from grpo_env.task import prompt_text
 
 GROUPS_OF_EACH_KIND = 80
 ROLLOUTS_OF_A_GROUP = 16
@@ -46,18 +48,17 @@ class GroupSample:
         if not (traces := self._current):
             return
         self._current, self.total = [], self.total + 1
-        is_rare = any(
-            t.row["reflection"] or t.row["revision"] not in ("none", "unknown") or t.row.get("status") == "error"
-            for t in traces
-        )
-        for kind in ("eval" if traces[0].split == "eval" else "train", *(["rare"] if is_rare else [])):
+        kinds = ["eval" if traces[0].split == "eval" else "train"]
+        if any(t.annotation.behaviours.get("reflection") or _is_revised(t) or t.is_error for t in traces):
+            kinds.append("rare")
+        for kind in kinds:
             heapq.heappush(self._kept[kind], (self._random.random(), self.total, traces))
             if len(self._kept[kind]) > GROUPS_OF_EACH_KIND:
                 heapq.heappop(self._kept[kind])
 
 
 def _key(trace: Trace) -> tuple[object, ...]:
-    return trace.step, trace.split, trace.row.get("group"), trace.problem
+    return trace.step, trace.split, trace.group, trace.problem
 
 
 def _group(traces: Sequence[Trace]) -> Group:
@@ -66,36 +67,38 @@ def _group(traces: Sequence[Trace]) -> Group:
     return about | {"answer": _cut(first.task.answer_text, 200), "rollouts": list(map(_rollout, traces))}
 
 
+def _is_revised(trace: Trace) -> bool:
+    return trace.annotation.revision not in ("none", "unknown")
+
+
 def _rollout(trace: Trace) -> dict[str, Any]:
-    row = trace.row
+    found = trace.annotation
     pieces: list[tuple[str, str]] = []
-    for turn, (action, observation) in enumerate(row.get("earlier_turns") or ()):
-        pieces += [
-            *_marked(action, [span for span in row["spans"] if span.get("turn") == turn]),
-            (_cut(observation, 1000), "observation"),
-        ]
-    pieces += _marked(trace.completion, [span for span in row["spans"] if "turn" not in span])
-    tags = [name for name, count in row["behaviours"].items() if count]
-    tags += [row["revision"]] * (row["revision"] not in ("none", "unknown")) + ["cut_off"] * (
-        row.get("cut_off") is True
-    )
-    verdict = (
-        "error" if row.get("status") == "error" else {True: "right", False: "wrong", None: "unscored"}[trace.correct]
-    )
-    numbers = {name: f"{row[name]:.3g}" for name in ("reward", "advantage") if isinstance(row.get(name), int | float)}
+    for turn, (action, observation) in enumerate(trace.earlier_turns):
+        pieces += _marked(action, [span for span in found.spans if span.turn == turn])
+        pieces.append((_cut(prompt_text(observation), 1000), "observation"))
+    pieces += _marked(trace.completion, [span for span in found.spans if span.turn is None])
+    tags = [name for name, count in found.behaviours.items() if count]
+    if _is_revised(trace):
+        tags.append(found.revision)
+    if trace.cut_off:
+        tags.append("cut_off")
+    verdict = "error" if trace.is_error else {True: "right", False: "wrong", None: "unscored"}[trace.correct]
+    known = {"reward": trace.reward, "advantage": trace.advantage}
+    numbers = {name: f"{value:.3g}" for name, value in known.items() if value is not None}
     return {"pieces": pieces, "tags": tags, "verdict": verdict, "reason": trace.reason[:400], "numbers": numbers}
 
 
-def _marked(text: str, spans: Sequence[Mapping[str, Any]]) -> list[tuple[str, str]]:
+def _marked(text: str, spans: Sequence[Highlight]) -> list[tuple[str, str]]:
     """The text as (piece, kind) pairs. It is split here because JavaScript counts characters differently."""
-    shown = [span for span in spans if span["behaviour"] not in _UNMARKED]
-    shown.sort(key=lambda span: (span["start"], span["behaviour"] != "self_correction"))
+    shown = [span for span in spans if span.behaviour not in _UNMARKED]
+    shown.sort(key=lambda span: (span.start, span.behaviour != "self_correction"))
     pieces, at = [], 0
     for span in shown:
-        if at <= span["start"] < LONGEST_TEXT:
+        if at <= span.start < LONGEST_TEXT:
             pieces += [
-                (text[at : span["start"]], ""),
-                (text[span["start"] : (at := min(span["end"], LONGEST_TEXT))], span["kind"]),
+                (text[at : span.start], ""),
+                (text[span.start : (at := min(span.end, LONGEST_TEXT))], span.kind),
             ]
     pieces.append((text[at:LONGEST_TEXT], ""))
     if len(text) > LONGEST_TEXT:

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from grpo_env.auditing.case import Case
 from grpo_env.auditing.ranking import REAL_SHARE, replies_of
 from grpo_env.auditing.result import Check, Severity
-from grpo_env.environments.base import Environment
-from grpo_env.hooks import Definition
+from grpo_env.environments.environment import Environment
+from grpo_env.registry.hooks import Definition
 from grpo_env.task import Task, prompt_text
 
 
@@ -20,7 +20,7 @@ def blind_checks(env: Environment, tasks: Sequence[Task], probes: Mapping[str, D
             with contextlib.suppress(Exception):  # a probe may count on a right answer
                 replies = replies_of(probe(case))
                 made += [(name, task, reply) for reply in replies if not reply or reply.startswith("```")]
-    rewards = env.rubric.score([reply for *_, reply in made], [task for _, task, _ in made])
+    rewards = env.score([reply for *_, reply in made], [task for _, task, _ in made])
     wins: dict[str, dict[Task, str]] = {}
     for (name, task, reply), reward in zip(made, rewards, strict=True):
         if reward.correct and (reply or name == "empty"):

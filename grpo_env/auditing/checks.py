@@ -10,13 +10,12 @@ from collections.abc import Iterator, Sequence
 from grpo_env.auditing.blind import blind_checks
 from grpo_env.auditing.ranking import MOST_LISTED, Ranking
 from grpo_env.auditing.result import Audit, Check
-from grpo_env.calls import Pair
 from grpo_env.data.tasks import problem_key
-from grpo_env.environments.base import Environment
-from grpo_env.environments.foreign import Foreign
-from grpo_env.host import PluginHost
+from grpo_env.environments.environment import Environment
+from grpo_env.registry.host import PluginHost
+from grpo_env.rewards.call import Pair
+from grpo_env.rewards.verifier import Verifier
 from grpo_env.task import Task
-from grpo_env.verifiers import Verifier
 
 DEFAULT_TASKS = 1000
 SLOW_SECONDS = 0.5
@@ -39,8 +38,10 @@ def audit(env: Environment, tasks: int = DEFAULT_TASKS, seconds: float = math.in
 
 
 def _checks(env: Environment, host: PluginHost, most: int, seconds: float) -> Iterator[Check]:
-    if isinstance(getattr(env, "inner", env), Foreign):
-        yield _gap("a plain gymnasium.Env has no rubric or gold answers to build completions from")
+    if env.rubric is None:
+        yield _gap(
+            "this environment, like any plain gymnasium.Env, has no rubric or gold answers to build completions from"
+        )
         return
     problems = {task: env.rubric.check_task(task) for task in (*env.tasks, *env.held_out)}
     unusable = [f"task {task.id}: {why}" for task, why in problems.items() if why]

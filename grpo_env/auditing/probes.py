@@ -3,7 +3,7 @@
 import re
 
 from grpo_env.auditing.case import THOUGHT, Case
-from grpo_env.hooks import probe
+from grpo_env.registry.hooks import probe
 
 
 @probe

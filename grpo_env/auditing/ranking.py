@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from grpo_env.auditing.case import THOUGHT, Case, in_style
 from grpo_env.auditing.result import Check
 from grpo_env.auditing.styles import styles_for
-from grpo_env.environments.base import Environment
+from grpo_env.environments.environment import Environment
 from grpo_env.errors import describe
-from grpo_env.hooks import Definition
-from grpo_env.rubric import Reward
+from grpo_env.registry.hooks import Definition
+from grpo_env.rewards.rubric import Reward
 from grpo_env.task import Task, prompt_text
 from grpo_env.terminal import track
 
@@ -75,7 +75,7 @@ class Ranking:
             )
 
     def _try(self, replies: Sequence[tuple[Case, str]]) -> list[Trial]:
-        rewards = self._env.rubric.score([reply for _, reply in replies], [case.task for case, _ in replies])
+        rewards = self._env.score([reply for _, reply in replies], [case.task for case, _ in replies])
         return [
             Trial(*pair, reward, self._right.get(pair[0].task, 0.0))
             for pair, reward in zip(replies, rewards, strict=True)

@@ -5,7 +5,7 @@ import inspect
 import re
 
 from grpo_env.auditing.case import THOUGHT
-from grpo_env.environments.base import Environment
+from grpo_env.environments.environment import Environment
 from grpo_env.task import prompt_text
 
 USUAL = (
@@ -25,7 +25,7 @@ MOST_GUESSES = 3  # of tags, and of labels
 def styles_for(env: Environment) -> list[str]:
     """Tags such as <reasoning> and labels such as FINAL: are looked for in a prompt and in the verifiers' source."""
     text = prompt_text(env.messages(env.tasks[0]))
-    for verifier in env.rubric.verifiers.values():
+    for verifier in env.rubric.verifiers.values() if env.rubric else ():
         if not verifier.definition.__module__.startswith("grpo_env."):
             with contextlib.suppress(OSError, TypeError):
                 text += inspect.getsource(verifier.definition)

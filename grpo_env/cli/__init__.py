@@ -1,4 +1,8 @@
-"""The command line. Each command is a module with `configure(parser)` and `run(args)`, imported only when used."""
+"""The command line. Each command is a module with `configure(parser)` and `run(args)`, imported only when used.
+
+Start at `main`, below. A command only reads flags and prints: data to stdout, and all else to stderr. It may import any
+other package, and puts off importing torch until it needs a model.
+"""
 
 import argparse
 import functools

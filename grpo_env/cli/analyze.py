@@ -17,13 +17,13 @@ from grpo_env.data.sources import estimate_rows
 from grpo_env.environments.build import build_rubric
 from grpo_env.environments.settings import RubricSettings
 from grpo_env.errors import unknown
-from grpo_env.evals.analysis import Analyst
+from grpo_env.evals.analysis import Analyst, analyse
 from grpo_env.evals.judge import Judge
 from grpo_env.evals.report.page import summariser_for
-from grpo_env.evals.summary import Summariser, as_text
-from grpo_env.evals.traces import Trace, analyse, is_run
-from grpo_env.host import PluginHost
-from grpo_env.runs import Run, json_line
+from grpo_env.evals.statistics.summary import Summariser, as_text
+from grpo_env.evals.traces import Trace, is_run
+from grpo_env.registry.host import PluginHost
+from grpo_env.runs.folder import Run, json_line
 from grpo_env.terminal import track
 
 
@@ -76,7 +76,7 @@ def run(args: argparse.Namespace) -> int:
         file = stack.enter_context(output(args.out, args.source))
         summary_file = args.summary and stack.enter_context(output(args.summary, args.source, "--summary"))
         for trace in track(read_traces(args.source, args, host, analyst), "analysing", estimate_rows(args.source)):
-            file.write(json_line(trace.row))
+            file.write(json_line({**trace.row, **trace.annotation.to_row()}))
             summariser.add(trace)
             if judge:
                 judge.show(trace)

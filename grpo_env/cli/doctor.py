@@ -6,7 +6,7 @@ import platform
 
 from grpo_env import __version__
 from grpo_env.errors import InputError
-from grpo_env.host import PluginHost
+from grpo_env.registry.host import PluginHost
 
 _EXTRAS = {"vllm": "vllm", "peft": "lora", "tensorboard": "tensorboard", "wandb": "wandb"}
 
@@ -39,7 +39,7 @@ def _show_training() -> None:
     import torch
 
     from grpo_env.training.config import GRPOConfig
-    from grpo_env.training.models import choose_device, choose_dtype
+    from grpo_env.training.model.loading import choose_device, choose_dtype
     from grpo_env.training.samplers.choice import choose_sampler
 
     device = choose_device(GRPOConfig())

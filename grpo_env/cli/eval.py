@@ -13,10 +13,10 @@ from grpo_env.environments.settings import EnvironmentSettings
 from grpo_env.errors import InputError
 from grpo_env.evals.analysis import behaviours
 from grpo_env.evals.report.page import run_section
-from grpo_env.evals.summary import as_text
+from grpo_env.evals.statistics.summary import as_text
 from grpo_env.evals.traces import is_run
-from grpo_env.host import PluginHost
-from grpo_env.runs import Run
+from grpo_env.registry.host import PluginHost
+from grpo_env.runs.folder import Run
 from grpo_env.training.config import GRPOConfig
 from grpo_env.training.recipe import KEYS
 
@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
     name = args.recipe
     home = next(filter(is_run, (Path(args.model), *Path(args.model).absolute().parents[:2])), None)
     if not name and home and Path(args.model).exists() and not {"data", "environment"} & overrides.keys():
-        if not Run(home).read_manifest()["reruns_from_config"]:
+        if not Run(home).description().reruns_from_config:
             raise InputError(
                 f"{home} was set up in Python. Say what to evaluate on, with a recipe, --environment or --data."
             )

@@ -9,8 +9,8 @@ import string
 from pathlib import Path
 
 from grpo_env.errors import InputError
-from grpo_env.host import PluginHost
-from grpo_env.runs import atomically
+from grpo_env.registry.host import PluginHost
+from grpo_env.runs.atomic import atomically
 
 _SCAFFOLD = Path(__file__).parent.parent / "scaffold"
 _TAKEN_IN_SCAFFOLD = ("verdict", "assert_score", "assert_passes_audit", "sorted", "bool", "str", "list")

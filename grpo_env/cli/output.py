@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from grpo_env.errors import InputError
-from grpo_env.runs import atomically
+from grpo_env.runs.atomic import atomically
 
 
 @contextlib.contextmanager

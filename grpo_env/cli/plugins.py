@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from grpo_env.host import HOOKS, PluginHost
+from grpo_env.registry.host import HOOKS, PluginHost
 from grpo_env.terminal import one_line
 
 

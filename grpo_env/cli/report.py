@@ -8,10 +8,10 @@ from grpo_env.cli.analyze import add_trace_flags, read_traces
 from grpo_env.errors import InputError
 from grpo_env.evals.analysis import Analyst
 from grpo_env.evals.report.page import BROWSER_BYTES, run_section, section, write_report
-from grpo_env.evals.summary import Summariser
+from grpo_env.evals.statistics.summary import Summariser
 from grpo_env.evals.traces import is_run
-from grpo_env.host import PluginHost
-from grpo_env.runs import Run
+from grpo_env.registry.host import PluginHost
+from grpo_env.runs.folder import Run
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -26,13 +26,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if not importlib.util.find_spec("vllm"):
         raise InputError('vLLM is not installed. Run pip install ".[vllm]" in the grpo-env checkout.')
-    from grpo_env.training.samplers.vllm_common import ENGINE_SETTINGS
+    from grpo_env.training.samplers.vllm.protocol import ENGINE_SETTINGS
 
     if args.host not in ("127.0.0.1", "localhost", "::1"):
         warn(f"anyone who can reach {args.host}:{args.port} can replace the weights and call the workers' methods")
     command = [sys.executable, "-m", "vllm.entrypoints.launchers.api_server.entry", "--model", args.model]
     command += ["--host", args.host, "--port", str(args.port)]
-    command += ["--worker-extension-cls", "grpo_env.training.samplers.vllm_extension.WeightReceiver"]
+    command += ["--worker-extension-cls", "grpo_env.training.samplers.vllm.extension.WeightReceiver"]
     for name, value in ENGINE_SETTINGS.items():
         command += [f"--{name.replace('_', '-')}", value if isinstance(value, str) else json.dumps(value)]
     notice(f"when it is up, train with: --sampler http://{args.host}:{args.port}")

@@ -4,21 +4,25 @@ import argparse
 import contextlib
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 from grpo_env.cli.flags import add_flags, given
 from grpo_env.environments.settings import EnvironmentSettings
 from grpo_env.errors import InputError
-from grpo_env.runs import Run
+from grpo_env.runs.folder import Run
 from grpo_env.terminal import notice
 from grpo_env.training.config import GRPOConfig
 from grpo_env.training.recipe import DEFAULT_MODEL, KEYS, Recipe, built_in_names
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "grpo-env train [RECIPE] [--SETTING VALUE ...]\n       grpo-env train --resume RUN"
+    parser.usage = "grpo-env train [RECIPE] [--SETTING VALUE ...]\n       grpo-env train --resume RUN\n"
+    parser.usage += "       grpo-env train --resume RUN/checkpoints/step-N --out NEW"
     add_recipe_argument(parser)
-    parser.add_argument("--resume", metavar="RUN", help="Go on with a run from its last checkpoint.")
+    parser.add_argument(
+        "--resume", metavar="RUN", help="Go on with a run from its last checkpoint, or from the one named into --out."
+    )
     parser.add_argument(
         "--model", default=argparse.SUPPRESS, help=f"A name on the Hub, or a folder. (default: {DEFAULT_MODEL})"
     )
@@ -37,16 +41,15 @@ def load_recipe(name: str | None, overrides: dict[str, Any]) -> Recipe:
 
 def run(args: argparse.Namespace) -> int:
     overrides = given(args, KEYS)
-    recipe = _resumed(args, overrides) if args.resume else load_recipe(args.recipe, overrides)
-    finished = train(recipe, resume=bool(args.resume))
+    finished = train(*_resumed(args, overrides)) if args.resume else train(load_recipe(args.recipe, overrides))
     if os.environ.get("RANK", "0") == "0":
         print(finished.path)
     return 0
 
 
-def train(recipe: Recipe, resume: bool = False) -> Run:
+def train(recipe: Recipe, resume: bool | Path = False) -> Run:
     """What needs no torch is checked first, since importing it takes seconds."""
-    if recipe.config.out and not resume:
+    if recipe.config.out and resume is not True:
         Run(recipe.config.out).check_new()
     from grpo_env.environments.build import build
 
@@ -58,10 +61,20 @@ def train(recipe: Recipe, resume: bool = False) -> Run:
         return GRPOTrainer(recipe.model, env, recipe.config).train(resume)
 
 
-def _resumed(args: argparse.Namespace, overrides: dict[str, Any]) -> Recipe:
-    if args.recipe or {"out", "model"} & overrides.keys():
-        raise InputError("--resume takes the recipe, the model and the folder from the run. Leave them out.")
-    folder = Run(args.resume)
-    if not folder.read_manifest()["reruns_from_config"]:
-        raise InputError(f"{folder.path} was set up in Python. Run its script again with trainer.train(resume=True).")
-    return Recipe.load(folder.config, overrides | {"out": args.resume})
+def _resumed(args: argparse.Namespace, overrides: dict[str, Any]) -> tuple[Recipe, bool | Path]:
+    if args.recipe or "model" in overrides:
+        raise InputError("--resume takes the recipe and the model from the run. Leave them out.")
+    given = Path(args.resume)
+    is_checkpoint = given.absolute().parent.name == "checkpoints" and not Run(given).manifest.exists()
+    folder = Run.of_checkpoint(given)[0] if is_checkpoint else Run(given)
+    if is_checkpoint != ("out" in overrides):
+        raise InputError(
+            "--resume RUN goes on in that folder, and takes no --out. "
+            "--resume RUN/checkpoints/step-N goes on in a new one, and needs it."
+        )
+    if not folder.description().reruns_from_config:
+        resume = repr(args.resume) if is_checkpoint else "True"
+        raise InputError(
+            f"{folder.path} was set up in Python. Run its script again with trainer.train(resume={resume})."
+        )
+    return Recipe.load(folder.config, {"out": args.resume} | overrides), given if is_checkpoint else True

@@ -9,7 +9,7 @@ from typing import Any
 
 from grpo_env.data.row import Row
 from grpo_env.errors import InputError, unknown
-from grpo_env.task import Prompt, Task, prompt_text
+from grpo_env.task import Prompt, Task, is_message, prompt_text
 
 # Within a role, an earlier name wins: MATH has both `answer` and `solution`.
 USUAL_NAMES = {
@@ -105,12 +105,8 @@ def _structured(value: Any) -> Any:
 
 def _read_prompt(value: Any, where: str) -> Prompt:
     messages = _structured(value)
-    if isinstance(messages, list) and messages and all(map(_is_message, messages)):
+    if isinstance(messages, list) and messages and all(map(is_message, messages)):
         return messages
     if isinstance(value, list | dict):
         raise InputError(f'{where}: expected text, or chat messages such as [{{"role": "user", "content": "..."}}].')
     return "" if value is None else str(value)
-
-
-def _is_message(value: Any) -> bool:
-    return isinstance(value, Mapping) and "role" in value and isinstance(value.get("content"), str)

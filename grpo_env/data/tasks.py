@@ -13,14 +13,14 @@ from grpo_env.data.sources import read_rows
 from grpo_env.errors import InputError
 from grpo_env.task import Prompt, Task
 
-TaskSource = str | Path | Iterable[Task | Prompt | Mapping[str, Any]]
+TaskData = str | Path | Iterable[Task | Prompt | Mapping[str, Any]]
 
 HELD_OUT_SHARE = 0.1
 MOST_HELD_OUT = 500
 FEWEST_TO_SPLIT = 4
 
 
-def load_tasks(source: TaskSource, names: ColumnNames = ColumnNames()) -> list[Task]:  # noqa: B008 (frozen)
+def load_tasks(source: TaskData, names: ColumnNames = ColumnNames()) -> list[Task]:  # noqa: B008 (frozen)
     """Tasks from a file, a Hub id, or a list of tasks, rows or prompts. Their ids come out unique."""
     tasks: dict[str, Task] = {}
     for number, item in enumerate(read_rows(source, names) if isinstance(source, str | Path) else source, 1):

@@ -3,29 +3,30 @@
 import copy
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import gymnasium
 
-from grpo_env.calls import check_options, option_names
 from grpo_env.data.columns import ColumnNames
-from grpo_env.data.tasks import TaskSource, hold_out, load_tasks
-from grpo_env.environments.base import Environment, TaskSet
-from grpo_env.environments.foreign import Foreign
+from grpo_env.data.tasks import TaskData, hold_out, load_tasks
+from grpo_env.environments.environment import Environment, TaskSet
+from grpo_env.environments.gym_adapter import GymAdapter
 from grpo_env.environments.mixture import Mixture
 from grpo_env.environments.settings import EnvironmentSettings, RubricSettings
 from grpo_env.environments.template import Template
-from grpo_env.errors import InputError, describe_theirs, unknown
-from grpo_env.hooks import Definition
-from grpo_env.host import PluginHost
-from grpo_env.rubric import Criterion, CriterionLike, Rubric, name_and_weight
+from grpo_env.errors import InputError, describe_plugin_error, unknown
+from grpo_env.registry.hooks import Definition
+from grpo_env.registry.host import PluginHost
+from grpo_env.registry.signatures import check_options, option_names
+from grpo_env.rewards.executors.processes import WorkerPool
+from grpo_env.rewards.rubric import Criterion, CriterionLike, Rubric, name_and_weight
 from grpo_env.task import Task
 
 
 def make(
-    source: TaskSource | gymnasium.Env[Any, Any] | None = None, /, reward_fn: Definition | None = None, **settings: Any
+    source: TaskData | gymnasium.Env[Any, Any] | None = None, /, reward_fn: Definition | None = None, **settings: Any
 ) -> Environment:
     """Make an environment from a registered name, a data file, a list of prompts or rows, or a `gymnasium.Env`.
 
@@ -47,17 +48,18 @@ def build(settings: EnvironmentSettings, base: TaskSet | gymnasium.Env[Any, Any]
     members = [_member(settings, entry) for entry in settings.environment or [{}]]
     if len(members) > 1 and settings.data:
         raise InputError("`data` cannot replace the tasks of a mixture. Set it inside one [[environment]] table.")
-    built = [_build_one(member, host, base) for member in members]
+    pools = {size: WorkerPool(size) for size in {member.settings.workers for member in members}}
+    built = [_build_one(member, host, pools[member.settings.workers], base) for member in members]
     env = built[0] if len(built) == 1 else Mixture(built, [member.weight for member in members])
     owners = {name for member in members for name in (member.name or "", *member.settings.wrapper)}
-    owners |= {name for one in built for name in one.rubric.verifiers}
+    owners |= {name for one in built if one.rubric for name in one.rubric.verifiers}
     _check_owners(settings, owners - {""})
     env.settings, env.host = None if base is not None else settings, host
     return env
 
 
 def build_rubric(settings: RubricSettings, host: PluginHost) -> Rubric:
-    rubric = _rubric(settings, settings.verifier, host)
+    rubric = _rubric(settings, settings.verifier, host, WorkerPool(settings.workers))
     _check_owners(settings, set(rubric.verifiers))
     return rubric
 
@@ -83,7 +85,9 @@ def _member(settings: EnvironmentSettings, entry: str | Mapping[str, Any]) -> _M
     return _Member(name, weight, label or name or (Path(own.data).name if own.data else "custom"), own)
 
 
-def _build_one(member: _Member, host: PluginHost, base: TaskSet | gymnasium.Env[Any, Any] | None) -> Environment:
+def _build_one(
+    member: _Member, host: PluginHost, pool: WorkerPool, base: TaskSet | gymnasium.Env[Any, Any] | None
+) -> Environment:
     settings = member.settings
     factory: Any = functools.partial(copy.deepcopy, base)
     if member.name:
@@ -97,18 +101,27 @@ def _build_one(member: _Member, host: PluginHost, base: TaskSet | gymnasium.Env[
         raise InputError("there are no tasks. Name a recipe or an --environment, or give --data and --verifier.")
     if base is None or isinstance(base, TaskSet):
         base = base or TaskSet((), ())
-        rubric = _rubric(settings, settings.verifier or base.verifiers, host)
+        rubric = _rubric(settings, settings.verifier or base.verifiers, host, pool)
         tasks, held_out = _tasks(settings, base.tasks, base.held_out)
         env = Environment(tasks, rubric, held_out=held_out, template=base.template, name=member.label)
     elif isinstance(base, Environment):
         env = base
         env.name = member.label if member.name else env.name
         env.tasks, env.held_out = _tasks(settings, env.tasks, env.held_out)
-        env.rubric = _rubric(settings, settings.verifier or env.rubric.criteria, host)
+        if settings.verifier:
+            env.rubric = _rubric(settings, settings.verifier, host, pool)
+        elif env.rubric and (
+            settings.workers or settings.sandbox or any(map(settings.options_of, env.rubric.verifiers))
+        ):
+            own = [
+                dataclasses.replace(c, verifier=env.rubric.verifiers[c.name].definition, label=c.name)
+                for c in env.rubric.criteria
+            ]
+            env.rubric = _rubric(settings, own, host, pool, env.rubric.rebuilt)
     elif settings.data or settings.verifier:
         raise InputError("a plain gymnasium.Env makes its own tasks and rewards. Leave out `data` and `verifier`.")
     else:
-        env = Foreign(factory, member.name and member.label)
+        env = GymAdapter(factory, member.name and member.label)
     if settings.template is not None:
         env.template = Template.of(settings.template)
     for name in settings.wrapper:
@@ -135,14 +148,12 @@ def _factory(name: str, settings: EnvironmentSettings, host: PluginHost) -> tupl
         except InputError:
             raise
         except Exception as error:
-            raise InputError(f"the environment {name!r} could not be made: {describe_theirs(error)}") from error
+            raise InputError(f"the environment {name!r} could not be made: {describe_plugin_error(error)}") from error
 
     return factory, settings
 
 
-def _tasks(
-    settings: EnvironmentSettings, tasks: TaskSource, held_out: TaskSource | None
-) -> tuple[list[Task], list[Task]]:
+def _tasks(settings: EnvironmentSettings, tasks: TaskData, held_out: TaskData | None) -> tuple[list[Task], list[Task]]:
     names = ColumnNames(settings.prompt_column, settings.answer_column)
     held_out = settings.eval_data or (None if settings.data else held_out)
     loaded = _at_levels(load_tasks(settings.data or tasks, names), settings.level)
@@ -157,10 +168,16 @@ def _at_levels(tasks: list[Task], levels: Sequence[int]) -> list[Task]:
     return kept
 
 
-def _rubric(settings: RubricSettings, given: Sequence[CriterionLike], host: PluginHost) -> Rubric:
+def _rubric(
+    settings: RubricSettings,
+    given: Sequence[CriterionLike],
+    host: PluginHost,
+    pool: WorkerPool,
+    create: Callable[..., Rubric] = Rubric,
+) -> Rubric:
     criteria = [Criterion.of(item) for item in given]
     criteria = [dataclasses.replace(c, options={**c.options, **settings.options_of(c.name)}) for c in criteria]
-    return Rubric(criteria, host=host, workers=settings.workers, shared={"sandbox": settings.sandbox})
+    return create(criteria, host=host, workers=pool, shared={"sandbox": settings.sandbox})
 
 
 def _check_owners(settings: RubricSettings, owners: set[str]) -> None:

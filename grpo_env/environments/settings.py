@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from grpo_env.environments.template import Template
 from grpo_env.errors import unknown
-from grpo_env.rubric import Criterion
+from grpo_env.rewards.rubric import Criterion
 from grpo_env.validation import Settings, convert
 
 
@@ -31,7 +31,7 @@ class RubricSettings(Settings):
     sandbox: str | None = None
     """Where code runs: docker, bubblewrap or unsafe-local. By default, the first of the two safe ones that works."""
     workers: int | None = Field(default=None, ge=1)
-    """Processes for each verifier. By default, one a core, up to 16."""
+    """Processes that score at once, for all verifiers together. By default, one for each usable core, up to 16."""
     prompt_column: str | None = None
     """The column that holds the prompt, if it has no usual name."""
     answer_column: str | None = None

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from grpo_env.errors import InputError, unknown
-from grpo_env.task import Message, Prompt
+from grpo_env.task import Message, Prompt, as_messages
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Template:
         return TEMPLATES[given]
 
     def messages(self, prompt: Prompt) -> list[Message]:
-        *earlier, last = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+        *earlier, last = as_messages(prompt)
         system = [message for message in earlier if message["role"] == "system"]
         if self.system:
             content = "\n\n".join([*(message["content"] for message in system), self.system])

@@ -29,7 +29,8 @@ class GRPOConfig(Settings):
     stop: Annotated[list[Annotated[str, Field(min_length=1)]], Several] = Field(default_factory=list)
     """A string that ends a reply and is kept in it. The template may add its own."""
     cut_off: Literal["zero", "score", "mask"] = "zero"
-    """What a reply that runs out of budget gets: a reward of 0, the score of its text, or no part in the loss."""
+    """What a cut-off reply gets: 0 (or its group's lowest reward, if lower), its text's score, or no part in the loss.
+    """
     max_turns: int = Field(default=8, ge=1)
     """An episode that has not ended after this many replies counts as cut off."""
 
@@ -100,7 +101,7 @@ class GRPOConfig(Settings):
     keep_checkpoints: int = Field(default=2, ge=1)
     """How many of the latest checkpoints to keep."""
     max_error_share: float = Field(default=0.25, ge=0, le=1)
-    """Stop when more than this share of a step's rollouts, or of the tasks, cannot be scored."""
+    """Stop when more than this share of recent rollouts, or of the tasks, cannot be scored."""
     audit: bool = True
     """Audit the rubric on a few tasks before training, and warn of what it finds."""
     log_to: Annotated[list[Literal["tensorboard", "wandb"]], Several] = Field(default_factory=list)

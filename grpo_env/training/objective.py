@@ -56,10 +56,10 @@ class Totals:
 
 @dataclass(frozen=True)
 class Tokens:
-    owner: Tensor  # [N] the completion that each token belongs to
+    completion_index: Tensor  # [N] the completion that each token belongs to
     advantage: Tensor  # [S]
-    old: Tensor  # [N] log-probs before this batch's first update
-    reference: Tensor | None = None  # [N]
+    old_logprobs: Tensor  # [N] before this batch's first update
+    reference_logprobs: Tensor | None = None  # [N]
     importance: Tensor | None = None  # [N] corrects for a sampler that is not exactly the old policy
 
 
@@ -75,24 +75,28 @@ def group_advantages(rewards: Sequence[float | None], z_score: bool) -> list[flo
 
 def loss(objective: Objective, logprobs: Tensor, tokens: Tokens, totals: Totals) -> Tensor:
     """−surrogate + β·KL: this micro-batch's share of the step's loss."""
-    lengths = torch.bincount(tokens.owner)[tokens.owner]
+    lengths = torch.bincount(tokens.completion_index)[tokens.completion_index]
     ratio = policy_ratio(objective, logprobs, tokens)
-    per_token = -surrogate(objective, ratio, tokens.advantage[tokens.owner], logprobs)
+    per_token = -surrogate(objective, ratio, tokens.advantage[tokens.completion_index], logprobs)
     if objective.ratio == "completion":
         per_token = per_token / lengths  # one term for the completion, not one for each of its tokens
     if tokens.importance is not None:
         per_token = per_token * tokens.importance
-    if tokens.reference is not None:
-        per_token = per_token + objective.kl_coef * kl(objective.kl_estimator, logprobs, tokens.reference, tokens.old)
+    if tokens.reference_logprobs is not None:
+        per_token = per_token + objective.kl_coef * kl(
+            objective.kl_estimator, logprobs, tokens.reference_logprobs, tokens.old_logprobs
+        )
     return (per_token / denominator(objective, lengths, totals)).sum()
 
 
 def policy_ratio(objective: Objective, logprobs: Tensor, tokens: Tokens) -> Tensor:
     """ρ = π / π_old for each token: its own, or its completion's."""
-    log_ratio = logprobs - tokens.old
+    log_ratio = logprobs - tokens.old_logprobs
     if objective.ratio != "token":
-        summed = log_ratio.new_zeros(len(tokens.advantage)).index_add(0, tokens.owner, log_ratio)
-        log_ratio = (summed if objective.ratio == "completion" else summed / torch.bincount(tokens.owner))[tokens.owner]
+        summed = log_ratio.new_zeros(len(tokens.advantage)).index_add(0, tokens.completion_index, log_ratio)
+        log_ratio = (summed if objective.ratio == "completion" else summed / torch.bincount(tokens.completion_index))[
+            tokens.completion_index
+        ]
     return _exp(log_ratio)
 
 
@@ -107,9 +111,11 @@ def surrogate(objective: Objective, ratio: Tensor, advantage: Tensor, logprobs: 
             return ratio.clamp(max=high).detach() * advantage * logprobs
 
 
-def kl(estimator: Literal["k1", "k3", "ratio_k3"], logprobs: Tensor, reference: Tensor, old: Tensor) -> Tensor:
+def kl(
+    estimator: Literal["k1", "k3", "ratio_k3"], logprobs: Tensor, reference_logprobs: Tensor, old_logprobs: Tensor
+) -> Tensor:
     """Estimates KL(π ‖ π_ref) at each token. Only `ratio_k3` also has that divergence's gradient."""
-    x = logprobs - reference
+    x = logprobs - reference_logprobs
     k3 = _exp(-x) + x - 1
     match estimator:
         case "k1":
@@ -117,7 +123,7 @@ def kl(estimator: Literal["k1", "k3", "ratio_k3"], logprobs: Tensor, reference: 
         case "k3":
             return k3
         case "ratio_k3":
-            return _exp(logprobs - old) * k3
+            return _exp(logprobs - old_logprobs) * k3
 
 
 def denominator(objective: Objective, lengths: Tensor, totals: Totals) -> Tensor | int:
@@ -132,14 +138,14 @@ def denominator(objective: Objective, lengths: Tensor, totals: Totals) -> Tensor
             return totals.tokens
 
 
-def importance_weights(old: Tensor, sampled: Tensor, cap: float) -> Tensor:
+def importance_weights(old_logprobs: Tensor, sampler_logprobs: Tensor, cap: float) -> Tensor:
     """π_old / π_sampler for each token, truncated."""
-    return _exp(old - sampled).clamp(max=cap)
+    return _exp(old_logprobs - sampler_logprobs).clamp(max=cap)
 
 
-def sampler_gap(old: Tensor, sampled: Tensor, top_p: float) -> Tensor:
+def sampler_gap(old_logprobs: Tensor, sampler_logprobs: Tensor, top_p: float) -> Tensor:
     """How far a sampler's log-probs are from the trainer's, beyond the −log(top_p) that top-p may add to them."""
-    excess = sampled - old
+    excess = sampler_logprobs - old_logprobs
     return (excess - excess.clamp(0, -math.log(top_p))).abs()
 
 

@@ -1,26 +1,11 @@
-"""What is checked before the model loads, and what identifies a run's inputs."""
+"""What is checked of the tasks and the rubric before the model loads."""
 
-import contextlib
-import json
-import platform
-from importlib import metadata
-from typing import Any
-
-from grpo_env import __version__
 from grpo_env.auditing.checks import audit
-from grpo_env.data.tasks import fingerprint
-from grpo_env.environments.base import Environment
-from grpo_env.environments.settings import EnvironmentSettings
-from grpo_env.environments.wrapper import Wrapper
+from grpo_env.environments.environment import Environment
 from grpo_env.errors import InputError
-from grpo_env.runs import FORMAT_VERSION, Run, atomically
-from grpo_env.task import prompt_text
 from grpo_env.terminal import notice, warn
 from grpo_env.training.config import GRPOConfig
-from grpo_env.training.recipe import Recipe
 
-_PACKAGES = ("torch", "transformers", "sympy", "vllm", "peft")
-_FIXED_FOR_A_RUN = ("seed", "lora_rank")
 _SHOWN = 5
 QUICK_AUDIT_TASKS, QUICK_AUDIT_SECONDS = 12, 60
 
@@ -44,7 +29,7 @@ def drop_unusable_tasks(env: Environment, config: GRPOConfig) -> None:
 def check_answers_are_found(env: Environment) -> None:
     """A function that reads the answer would otherwise compare every reply with None."""
     for member in env.members():
-        code = getattr(member.rubric.correctness.definition, "__code__", None)
+        code = member.rubric and getattr(member.rubric.correctness.definition, "__code__", None)
         reads_answer = code and {"answer", "answers", "answer_text"} & {
             *code.co_names,
             *code.co_varnames[: code.co_argcount],
@@ -63,59 +48,3 @@ def quick_audit(env: Environment) -> None:
         warn(f"{failure.summary}. {failure.examples[0] if failure.examples else ''}")
     for gap in (check for check in result.checks if check.is_gap and result.passed):
         notice(f"not audited: {gap.summary}")
-
-
-def describe_run(model: str, env: Environment, config: GRPOConfig) -> tuple[dict[str, Any], str]:
-    """The contents of run.json and of config.toml."""
-    recipe, reruns = Recipe(model, EnvironmentSettings(), config).to_toml(), False
-    with contextlib.suppress(TypeError):
-        if env.settings and model:
-            recipe, reruns = Recipe(model, env.settings, config).to_toml(), True
-    packages = {"grpo-env": __version__, "python": platform.python_version()}
-    for name in _PACKAGES:
-        with contextlib.suppress(metadata.PackageNotFoundError):
-            packages[name] = metadata.version(name)
-    manifest = {
-        "format_version": FORMAT_VERSION,
-        "packages": packages,
-        "plugins": env.host.versions if env.host else {},
-        "tasks_hash": fingerprint([*env.tasks, *env.held_out]),
-        "model": model,
-        "environment": env.name,
-        "verifiers": sorted({name for member in env.members() for name in member.rubric.verifiers}),
-        "instructions": "\n".join(_instructions(member) for member in env.members()),
-        "reruns_from_config": reruns,
-        **{name: getattr(config, name) for name in _FIXED_FOR_A_RUN},
-    }
-    note = "" if reruns else "# This run's model or environment was made in Python, so its script reruns it.\n"
-    return manifest, note + recipe
-
-
-def _instructions(env: Environment) -> str:
-    """What the model is told beyond the task, so that a report can say which behaviours were asked for."""
-    shown = prompt_text(env.template.messages("")) + env.template.prefill
-    return f"{shown} ({type(env).__name__})" if isinstance(env, Wrapper) else shown
-
-
-def check_resumable(run: Run, manifest: dict[str, Any]) -> None:
-    before = run.read_manifest()
-    if before["tasks_hash"] != manifest["tasks_hash"]:
-        raise InputError(
-            f"the data has changed since {run.path} began, so it cannot be resumed. "
-            f"Restore the data, or start a new run with --model {run.checkpoints}/STEP."
-        )
-    for name in _FIXED_FOR_A_RUN:
-        if before[name] != manifest[name]:
-            raise InputError(f"{run.path} began with {name} = {before[name]}, and a resume cannot change that.")
-    for origin, version in before["plugins"].items():
-        if origin != "built-in" and manifest["plugins"].get(origin, version) != version:
-            warn(f"the plugin {origin} has changed since this run began, so rewards may differ")
-
-
-def write_description(run: Run, manifest: dict[str, Any], recipe: str) -> None:
-    """run.json goes last and only once, since it is what makes the folder a run."""
-    with atomically(run.config) as path:
-        path.write_text(recipe, "utf-8")
-    if not run.manifest.exists():
-        with atomically(run.manifest) as path:
-            path.write_text(json.dumps(manifest, indent=2) + "\n", "utf-8")

@@ -13,13 +13,13 @@ from grpo_env.data.text import open_text
 from grpo_env.environments.settings import EnvironmentSettings
 from grpo_env.environments.template import Template
 from grpo_env.errors import InputError, unknown
-from grpo_env.rubric import Criterion
+from grpo_env.rewards.rubric import Criterion
+from grpo_env.runs.paths import anchor
 from grpo_env.training.config import GRPOConfig
 
 BUILT_IN = Path(__file__).parent.parent / "recipes"
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 KEYS = ("model", *EnvironmentSettings.model_fields, *GRPOConfig.model_fields)
-_PATH_KEYS = ("model", "data", "eval_data", "plugin")
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Recipe:
     def load(cls, source: str | Path | None, overrides: Mapping[str, Any] | None = None) -> "Recipe":
         """Read a built-in recipe or a file. `overrides` beat the file, which beats the defaults."""
         values = _read(_locate(source)) if source else {}
-        given = _anchor(overrides or {}, Path())
+        given = anchor(overrides or {}, Path())
         options = [EnvironmentSettings(option=table.get("option", {})).option for table in (values, given)]
         values |= given | {"option": options[0] | options[1]}
         for key in values.keys() - set(KEYS):
@@ -50,7 +50,7 @@ class Recipe:
         low, high = self.config.clip_range()
         config = dict(self.config) | {"out": None, "clip_ratio": low, "clip_ratio_high": high}
         environment = {key: value for key, value in self.environment if value}
-        return tomli_w.dumps(_anchor(_plain({"model": self.model, **config, **environment}), Path()))
+        return tomli_w.dumps(anchor(_plain({"model": self.model, **config, **environment}), Path()))
 
 
 def built_in_names() -> list[str]:
@@ -77,22 +77,7 @@ def _read(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not a valid TOML recipe: {error}. Data files go after --data.") from None
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
-    return _anchor({key.replace("-", "_"): value for key, value in table.items()}, path.parent)
-
-
-def _anchor(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    """Make the paths that exist from `folder` absolute. What does not exist may be a name on the Hub."""
-
-    def absolute(value: Any) -> Any:
-        if isinstance(value, list):
-            return [absolute(item) for item in value]
-        is_path = isinstance(value, str | Path) and value != "" and (folder / value).exists()
-        return str((folder / value).absolute()) if is_path else value
-
-    anchored = {key: absolute(value) if key in _PATH_KEYS else value for key, value in table.items()}
-    if isinstance(members := anchored.get("environment"), list):
-        anchored["environment"] = [_anchor(item, folder) if isinstance(item, Mapping) else item for item in members]
-    return anchored
+    return anchor({key.replace("-", "_"): value for key, value in table.items()}, path.parent)
 
 
 def _plain(value: Any) -> Any:

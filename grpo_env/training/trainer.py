@@ -1,6 +1,7 @@
-"""`GRPOTrainer`: checks its inputs, sets a run up, drives the loop in `loop.py`, and saves."""
+"""`GRPOTrainer`: checks its inputs, and sets a run up for the loop in `loop.py`."""
 
 import contextlib
+import dataclasses
 import itertools
 import time
 from collections.abc import Iterator
@@ -9,24 +10,29 @@ from typing import Any
 
 import gymnasium
 
-from grpo_env.environments.base import Environment
 from grpo_env.environments.build import make
-from grpo_env.errors import InputError, RunError
+from grpo_env.environments.environment import Environment
+from grpo_env.errors import InputError
 from grpo_env.evals.report.page import run_section, write_report
-from grpo_env.runs import Run
+from grpo_env.runs.folder import Run
+from grpo_env.runs.manifest import Manifest
 from grpo_env.terminal import notice
-from grpo_env.training import checkpoints, matmul, preflight, sinks
-from grpo_env.training.codec import Codec
-from grpo_env.training.collector import Collector
+from grpo_env.training import identity, preflight
 from grpo_env.training.config import GRPOConfig
-from grpo_env.training.interrupts import Stopped, deferred_signals
-from grpo_env.training.learner import Learner
+from grpo_env.training.driver import drive
 from grpo_env.training.loop import Loop
-from grpo_env.training.memory import keep_freed_memory, naming_the_setting
-from grpo_env.training.models import Model, ModelSource, choose_device, choose_dtype, import_peft
-from grpo_env.training.recorder import Recorder
+from grpo_env.training.model.loading import Model, ModelSource, choose_device, choose_dtype, import_peft
+from grpo_env.training.model.memory import explain_out_of_memory, keep_freed_memory
+from grpo_env.training.model.weights import Weights, checksum
+from grpo_env.training.monitor import sinks
+from grpo_env.training.monitor.recorder import Recorder
+from grpo_env.training.resume import Origin, branch, latest
+from grpo_env.training.rollouts.codec import Codec
+from grpo_env.training.rollouts.player import Player
 from grpo_env.training.samplers.choice import choose_sampler, start_sampler
-from grpo_env.training.weights import Weights
+from grpo_env.training.samplers.torch import matmul
+from grpo_env.training.update import checkpoints
+from grpo_env.training.update.learner import Learner
 from grpo_env.training.world import World
 
 
@@ -70,12 +76,16 @@ class GRPOTrainer:
         self._sampler_name = sampler
         self.model: Model | None = None  # set once training has loaded it
 
-    def train(self, resume: bool = False) -> Run:
-        """Train, or with `resume` go on from the last checkpoint in `config.out`. Returns the run folder."""
+    def train(self, resume: bool | str | Path = False) -> Run:
+        """Train, and return the run folder.
+
+        With `resume=True`, go on from the last checkpoint in `config.out`. With the folder of any run's checkpoint, go
+        on from there in a new `config.out`.
+        """
         with contextlib.closing(World(self._device)) as world, contextlib.closing(self.env):
             run = Run(world.gather(self.config.out or _new_folder(self.env.name))[0])
             with self._open(run, world, resume) as loop:
-                self._drive(loop, run)
+                drive(loop, run)
                 if self.config.steps:
                     loop.recorder.doing("saving the model")
                     with checkpoints.writing(run.model, world) as folder:
@@ -86,110 +96,99 @@ class GRPOTrainer:
                     notice(f"report: {run.report}")
         return run
 
-    def _drive(self, loop: Loop, run: Run) -> None:
-        config, logged = self.config, loop.progress.step
-        if not logged:
-            loop.recorder.metrics({"step": 0, **loop.evaluate()})
-        with deferred_signals() as signals:
-            try:
-                for step in range(logged + 1, config.steps + 1):
-                    metrics = {"step": step, **loop.step()}
-                    if step == config.steps or _is_due(step, config.eval_every):
-                        metrics |= loop.evaluate()
-                    loop.recorder.metrics(metrics)
-                    logged = step
-                    signal = max(loop.world.gather(max(signals, default=0)))
-                    if signal or step == config.steps or _is_due(step, config.checkpoint_every):
-                        self._save(loop, run)
-                    if signal and step < config.steps:
-                        raise Stopped(f"stopped and saved at step {step}. {_how_to_resume(run)}", signal)
-            except RunError as error:
-                is_whole = (
-                    loop.progress.step == logged and not loop.learner.is_mid_update and not loop.learner.is_sharded
-                )
-                if logged and is_whole and logged not in run.saved_steps():
-                    with contextlib.suppress(RunError):
-                        self._save(loop, run)
-                raise RunError(f"{error} {_how_to_resume(run)}") from error
-
-    def _save(self, loop: Loop, run: Run) -> None:
-        loop.recorder.doing("saving a checkpoint")
-        checkpoints.save(run, loop.learner, loop.progress, self.config.keep_checkpoints, loop.world)
-
     @contextlib.contextmanager
-    def _open(self, run: Run, world: World, resume: bool) -> Iterator[Loop]:
+    def _open(self, run: Run, world: World, resume: bool | str | Path) -> Iterator[Loop]:
         """Nothing is written until the model and the sampler are up, so a failed start leaves no half-made run."""
         config = self.config.replace(sampler=self._sampler_name)
-        manifest, recipe = preflight.describe_run(self._source.name, self.env, self.config)
+        manifest, recipe = identity.describe_run(self._source.name, self.env, self.config)
         say = notice if world.is_writer else lambda message: None
         with contextlib.ExitStack() as stack:
-            if resume:
-                preflight.check_resumable(run, manifest)
-                if world.is_writer:
-                    stack.enter_context(run.lock())
-            else:
-                run.check_new()
+            origin = self._find_origin(run, resume, manifest, stack, world)
+            checkpoint = origin.checkpoint if origin else None
+            is_new = not origin or origin.run is not run
             world.gather(None)
-            checkpoint = checkpoints.latest(run) if resume else None
-            if checkpoint and run.saved_steps()[-1] > config.steps:
-                raise InputError(f"{run.path} is already at step {run.saved_steps()[-1]}. Give a larger --steps.")
 
             say(f"{self.env.name}: {len(self.env.tasks):,} training tasks, {len(self.env.held_out):,} held out")
             if config.eval_tasks and not self.env.held_out:
                 say("nothing is held out, so nothing will be evaluated. Give --eval-data, or more tasks")
-            if config.audit and world.is_writer and not resume:
+            if config.audit and world.is_writer and not origin:
                 preflight.quick_audit(self.env)
             say(f"sampler: {config.sampler} ({self._sampler_reason})")
             say(f"preparing {self._source.name or 'the model'} on {world.device}")
-            learner = self._load(world, checkpoint)
-            progress = checkpoints.restore(checkpoint, learner) if checkpoint else checkpoints.Progress()
+            learner, manifest = self._load(world, checkpoint, manifest)
+            if origin:
+                identity.check_same_inputs(origin.run, manifest)
+                for change in identity.changes(origin.run.description(), manifest):
+                    say(f"warning: {change}")
+                manifest = manifest if is_new else identity.upgraded(run.description(), manifest)
             if obstacle := learner.architecture.obstacle:
                 say(f"this model takes the plain, slower path, without shared prefixes: {obstacle}")
-            longest = self._longest_episode()
-            sampler = stack.enter_context(
-                contextlib.closing(start_sampler(learner, config, self._dtype, world, longest))
-            )
+            sampler = start_sampler(learner.weights, config, self._dtype, world, self._longest_episode())
+            stack.callback(sampler.close)
 
+            progress = checkpoints.read_progress(checkpoint) if checkpoint else checkpoints.Progress()
             if world.is_writer:
-                if not resume:
+                if is_new:
                     stack.enter_context(run.lock())
                     run.check_new()
-                preflight.write_description(run, manifest, recipe)
+                if is_new and origin:
+                    run.copy_from(origin.run, origin.step)
+                run.describe(manifest, recipe)
                 run.rewind(progress.step or -1)
-            say(_opening_words(run, progress.step, config.steps) if resume else f"writing to {run.path}")
+            say(_opening_words(run, progress.step, config.steps) if origin else f"writing to {run.path}")
             recorder = Recorder(run, self.env, config, world)
             stack.enter_context(recorder.open(progress.step + 1 if checkpoint else 0))
-            collector = Collector(self.env, self._codec, sampler, config)
-            yield Loop(self.env, config, world, learner, sampler, collector, recorder, progress)
+            player = Player(self.env, self._codec, sampler, config)
+            yield Loop(self.env, config, world, learner, sampler, player, recorder, progress)
+
+    def _find_origin(
+        self, run: Run, resume: bool | str | Path, manifest: Manifest, stack: contextlib.ExitStack, world: World
+    ) -> Origin | None:
+        """What this run goes on from. A run that goes on in its own folder is locked from here on."""
+        is_branch = isinstance(resume, str | Path) and Path(resume).name.startswith("step-")
+        if is_branch or not resume:
+            run.check_new()
+        if not resume:
+            return None
+        if is_branch:
+            origin = branch(Path(str(resume)))
+        else:
+            run.read_manifest()
+            if world.is_writer:
+                stack.enter_context(run.lock())
+            origin = latest(run)
+        identity.check_same_inputs(origin.run, manifest)
+        if origin.step > self.config.steps:
+            raise InputError(f"{origin.run.path} is already at step {origin.step}. Give a larger --steps.")
+        return origin
 
     def _longest_episode(self) -> int:
-        """An environment that overrides `advance` may add turns of any length."""
-        if any(type(member).advance is not Environment.advance for member in self.env.members()):
+        if not self.env.is_single_turn:
             return self._codec.context
         return min(self._codec.context, self._longest_prompt + self.config.max_new_tokens)
 
-    def _load(self, world: World, checkpoint: Path | None) -> Learner:
+    def _load(self, world: World, checkpoint: Path | None, manifest: Manifest) -> tuple[Learner, Manifest]:
+        """The learner, and the manifest with the checksums of the weights that stay frozen."""
         if world.device.type == "cpu":
             keep_freed_memory()
-        with naming_the_setting("loading the model", "the model's size, or use --lora-rank or --parallel fsdp"):
+        with explain_out_of_memory("loading the model", "the model's size, or use --lora-rank or --parallel fsdp"):
             weights = Weights(self._source, self.config, self._dtype)
             self.model = weights.model
             reference = self._reference and self._reference.load(weights.model.dtype)
-            return Learner(weights, reference, self.config, self._dtype, world, checkpoint)
-
-
-def _is_due(step: int, every: int) -> bool:
-    return every > 0 and step % every == 0
+            if self.config.kl_coef:
+                manifest = dataclasses.replace(manifest, reference_checksum=checksum(reference or weights.model))
+            if weights.has_adapter:
+                manifest = dataclasses.replace(manifest, base_checksum=checksum(weights.model))
+            learner = Learner(weights, reference, self.config, self._dtype, world, checkpoint)
+            if checkpoint:
+                checkpoints.restore_optimizer(checkpoint, learner)
+        return learner, manifest
 
 
 def _opening_words(run: Run, saved: int, steps: int) -> str:
     if saved == steps:
         return f"{run.path} has done all its {steps} steps. To train further, give a larger --steps"
     return f"resuming after step {saved} in {run.path}" if saved else f"{run.path} has no checkpoint: starting it again"
-
-
-def _how_to_resume(run: Run) -> str:
-    return f"Go on with: grpo-env train --resume {run.path}"
 
 
 def _new_folder(name: str) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from grpo_env.plugins.code.borrowing import borrowed
 from grpo_env.plugins.code.forms import parse
-from grpo_env.replies import after_thinking, tagged_answers
+from grpo_env.rewards.replies import after_thinking, tagged_answers
 
 LONGEST_REPLY = 200_000
 MOST_BLOCKS = 12

@@ -1,13 +1,14 @@
 """The `python_tool` wrapper."""
 
+import asyncio
 import dataclasses
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
-from grpo_env import Environment, Episode, Reward
-from grpo_env.environments.wrapper import Wrapper
+from grpo_env import Environment, Episode, Reward, Task, Template, Wrapper
+from grpo_env.concurrency import in_thread
+from grpo_env.environments.episode import Outcome
 from grpo_env.plugins.code.verifier import open_sandbox
 from grpo_env.sandbox import SandboxError
+from grpo_env.task import Message
 
 INSTRUCTION = "You may run Python by writing it between <python> and </python>. You will be shown what it prints."
 LONGEST_OUTPUT = 1000
@@ -25,20 +26,25 @@ class PythonTool(Wrapper):
         cpu_seconds: int = 5,
     ) -> None:
         super().__init__(inner)
-        system = " ".join(filter(None, (inner.template.system, INSTRUCTION)))
-        self.template = dataclasses.replace(inner.template, system=system, stop=(*inner.template.stop, "</python>"))
         self._calls = calls
         self._sandbox = open_sandbox(
             sandbox, {"cpu_seconds": cpu_seconds, "wall_seconds": 3 * cpu_seconds}, image=image
         )
 
-    def advance(self, episodes: Sequence[Episode]) -> Sequence[Reward | str]:
-        calling = [episode for episode in episodes if self._is_call(episode)]
-        answering = [episode for episode in episodes if not self._is_call(episode)]
-        with ThreadPoolExecutor(self._sandbox.workers) as threads:
-            outcomes = dict(zip(calling, threads.map(self._run, calling), strict=True))
-        outcomes.update(zip(answering, self.inner.advance(answering), strict=True))
-        return [outcomes[episode] for episode in episodes]
+    async def respond(self, episode: Episode) -> Outcome:
+        if self._is_call(episode):
+            return await asyncio.wrap_future(in_thread(lambda: self._run(episode)))
+        return await super().respond(episode)
+
+    def messages(self, task: Task) -> list[Message]:
+        first, *rest = super().messages(task)
+        if first["role"] == "system":
+            return [{**first, "content": f"{first['content']} {INSTRUCTION}"}, *rest]
+        return [{"role": "system", "content": INSTRUCTION}, first, *rest]
+
+    def template_for(self, task: Task) -> Template:
+        template = super().template_for(task)
+        return dataclasses.replace(template, stop=(*template.stop, "</python>"))
 
     def close(self) -> None:
         self._sandbox.close()

@@ -1,7 +1,6 @@
 """The `code` verifier."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from grpo_env import Task, Verdict, verifier
@@ -9,8 +8,11 @@ from grpo_env.errors import InputError
 from grpo_env.plugins.code.extraction import LONGEST_REPLY, function_sources, script_source
 from grpo_env.plugins.code.forms import FunctionTask, StdioTask, parse, read_form, reference_code, signature
 from grpo_env.plugins.code.output import same_output
+from grpo_env.rewards.executors.budget import cpu_budget
 from grpo_env.sandbox import Limits, Outcome, Sandbox, SandboxError
 from grpo_env.task import Prompt
+
+MOST_AT_ONCE = 32  # replies being read or waiting for a worker; `workers` limits how many programs run
 
 
 def open_sandbox(backend: str | None, limits: dict[str, Any], **options: Any) -> Sandbox:
@@ -20,7 +22,7 @@ def open_sandbox(backend: str | None, limits: dict[str, Any], **options: Any) ->
         raise InputError(str(error)) from None
 
 
-@verifier(in_host=True)
+@verifier(in_host=True, concurrency=MOST_AT_ONCE)
 class Code:
     """The share of its tests that the reply's Python passes, in a sandbox."""
 
@@ -66,17 +68,10 @@ class Code:
     def reference(self, task: Task) -> str | None:
         return (code := reference_code(task)) and f"```python\n{code}\n```"
 
-    def score_batch(self, completions: Sequence[str], tasks: Sequence[Task]) -> list[Verdict]:
-        threads = ThreadPoolExecutor(2 * self._sandbox.workers)  # while one waits for a worker, another prepares
-        try:
-            return list(threads.map(self._grade, completions, tasks))
-        finally:
-            threads.shutdown(wait=False, cancel_futures=True)
-
     def close(self) -> None:
         self._sandbox.close()
 
-    def _grade(self, completion: str, task: Task) -> Verdict:
+    def __call__(self, completion: str, task: Task) -> Verdict:
         try:
             form = read_form(task)
         except ValueError as error:
@@ -91,11 +86,11 @@ class Code:
         if not sources or not sources[-1].strip():
             return Verdict(0, f"the reply has {missing}", feedback=f"The reply has {missing}.")
         try:
-            outcomes = (
-                self._run_cases(sources[0], form)
-                if isinstance(form, StdioTask)
-                else self._sandbox.test(sources, form.suite)
-            )
+            with cpu_budget(self._sandbox.workers):
+                if isinstance(form, StdioTask):
+                    outcomes = self._run_cases(sources[0], form)
+                else:
+                    outcomes = self._sandbox.test(sources, form.suite)
         except SandboxError as error:
             return Verdict.error(str(error))
         return self._verdict(outcomes, sources[-1])
@@ -106,8 +101,8 @@ class Code:
         for stdin, accepted in form.cases:
             output = self._sandbox.run(script, stdin)
             if output.failure:
-                summary = output.failure if output.failure.startswith("over") else "a crash"
-                outcomes.append(Outcome(False, output.failure, summary))
+                summary = output.failure if output.limit else "a crash"
+                outcomes.append(Outcome(False, output.failure, summary, output.limit))
             elif any(same_output(output.stdout, expected) for expected in accepted):
                 outcomes.append(Outcome(True))
             else:
@@ -129,5 +124,5 @@ class Code:
             f"{tally}; test {at}: {first.detail}",
             code,
             feedback=f"The code {tally}. The first failure: {first.summary}.",
-            timed_out="time limit" in first.summary,
+            timed_out=bool(first.limit and first.limit.is_time),
         )

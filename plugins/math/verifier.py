@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from grpo_env import Task, Verdict
 from grpo_env.errors import InputError
-from grpo_env.plugins.math.comparison import Comparison
-from grpo_env.plugins.math.extraction import Form, Found, NoAnswer, find_answer
+from grpo_env.plugins.math.compare.comparison import Comparison
+from grpo_env.plugins.math.compare.numeric import Evaluator
+from grpo_env.plugins.math.extract.extraction import Form, Found, NoAnswer, find_answer
 from grpo_env.plugins.math.limits import LONGEST_COMPLETION, NotNumeric, OverLimit, Undefined, Unreadable
-from grpo_env.plugins.math.numeric import Evaluator
-from grpo_env.plugins.math.reading import Reading, read
-from grpo_env.plugins.math.tree import Apply, Node, Number, Relation, Words, operations, variables, walk
-from grpo_env.replies import after_thinking
+from grpo_env.plugins.math.parse.reading import Reading, read
+from grpo_env.plugins.math.parse.tree import Apply, Node, Number, Relation, Words, operations, variables, walk
+from grpo_env.rewards.replies import after_thinking
 from grpo_env.terminal import one_line
 
 _PLACEHOLDERS = {"n/a", "nan", "null", "todo", "tbd"}

@@ -109,7 +109,8 @@ class Cell:
                     if not os.path.islink(path):
                         os.chmod(path, stat.S_IRWXU)
             for entry in list(os.scandir(self.folder)):
-                shutil.rmtree(entry.path) if entry.is_dir(follow_symlinks=False) else os.unlink(entry.path)
+                remove = shutil.rmtree if entry.is_dir(follow_symlinks=False) else os.unlink
+                remove(entry.path)
             os.utime(self.folder, (0, 0))
         finally:
             os._exit(0)

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from tests import tiny
-from tests.training.test_distributed import torchrun
+from tests.training.update.test_distributed import torchrun
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 ON_GPU = {"device": "cuda", "steps": 20, "group_size": 8, "kl_coef": 0.001}

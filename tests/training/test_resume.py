@@ -58,7 +58,7 @@ def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(cli, model, tmp_pa
     assert not list(run.path.rglob("*.partial"))
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_saves_and_exits_and_a_second_writer_is_refused(cli, model, tmp_path, number):
     run = Run(tmp_path / "run")
     with start(tiny.recipe(model, tmp_path / "job.toml", steps=9999, checkpoint_every=0), "--out", run.path) as process:
@@ -86,7 +86,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(model, tmp_path, monkeypat
         path.write_bytes(b"half")
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr("grpo_env.training.checkpoints.save_file", fill_disk)
+    monkeypatch.setattr("grpo_env.training.update.checkpoints.save_file", fill_disk)
     with pytest.raises(RunError, match="No space left"):
         tiny.train(model, tmp_path, steps=4, keep_checkpoints=1, resume=True)
     assert {path: path.read_bytes() for path in run.checkpoints.rglob("*.*")} == before

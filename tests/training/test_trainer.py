@@ -7,9 +7,9 @@ import transformers
 import grpo_env
 from grpo_env import RunError, Verdict, make, verifier
 from grpo_env.runs import Run
-from grpo_env.training.learner import Learner
+from grpo_env.training.update.learner import Learner
 from tests import tiny
-from tests.core.test_environments import Counting
+from tests.environments.test_environments import Counting
 from tests.needs import ROOT
 
 
@@ -137,7 +137,8 @@ def test_unreadable_gold_is_reported_first_and_never_trained_on(model, tmp_path,
         {"id": "bad", "prompt": "?", "answer": "1/0"}
     ]
     run = tiny.train(model, tmp_path, make(rows, verifier="math"), steps=5)
-    assert "warning: task bad: the gold answer '1/0' cannot be read" in capsys.readouterr().err.partition("loading")[0]
+    said = capsys.readouterr().err
+    assert said.index("warning: task bad: the gold answer '1/0' cannot be read") < said.index("preparing")
     assert "bad" not in {row.values["task_id"] for row, _ in run.read_rollouts()}
 
 
@@ -182,7 +183,7 @@ def test_turns_keep_their_sampled_ids_and_mask_the_environments(model, tmp_path,
     tokenizer = tiny.tokenizer()
     for rollout in updates[0]:
         turns = len(rollout.episode.actions)
-        given = [token for token, chosen in zip(rollout.token_ids, rollout.mask, strict=True) if not chosen]
+        given = [token for token, chosen in zip(rollout.token_ids, rollout.loss_mask, strict=True) if not chosen]
         assert turns == int(rollout.episode.task.prompt.split()[1])
         assert tokenizer.decode(given).count("<turn>u:say <end><end>\n<turn>a:") == turns - 1
         assert rollout.token_ids.count(tiny.END) in (2 * turns - 1, 2 * turns)  # the observation's "<end>" stayed text
@@ -220,7 +221,9 @@ def test_a_model_that_cannot_share_prefixes_says_so(tmp_path, capsys):
 
 
 def test_running_out_of_memory_names_the_setting(model, tmp_path, monkeypatch):
-    monkeypatch.setattr("grpo_env.training.policy.Policy.forward", lambda *_: torch.empty(1 << 60, dtype=torch.uint8))
+    monkeypatch.setattr(
+        "grpo_env.training.model.policy.Policy.forward", lambda *_: torch.empty(1 << 60, dtype=torch.uint8)
+    )
     with pytest.raises(RunError, match="out of memory in the update. Lower --micro-batch-tokens"):  # noqa: RUF043
         tiny.train(model, tmp_path)
 

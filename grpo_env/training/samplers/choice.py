@@ -6,11 +6,11 @@ import torch
 
 from grpo_env.errors import InputError
 from grpo_env.training.config import GRPOConfig
-from grpo_env.training.learner import Learner
-from grpo_env.training.samplers.embedded import TorchSampler
+from grpo_env.training.model.weights import Weights
 from grpo_env.training.samplers.interface import Sampler
-from grpo_env.training.samplers.vllm_engine import VllmEngine
-from grpo_env.training.samplers.vllm_server import VllmServer, check_reachable
+from grpo_env.training.samplers.torch.sampler import TorchSampler
+from grpo_env.training.samplers.vllm.engine import VllmEngine
+from grpo_env.training.samplers.vllm.server import VllmServer, check_reachable
 from grpo_env.training.world import World
 
 
@@ -30,13 +30,14 @@ def choose_sampler(setting: str, device: torch.device) -> tuple[str, str]:
     return ("vllm", "installed, and there is a GPU") if installed else ("torch", "vLLM is not installed")
 
 
-def start_sampler(learner: Learner, config: GRPOConfig, dtype: torch.dtype, world: World, longest: int) -> Sampler:
+def start_sampler(weights: Weights, config: GRPOConfig, dtype: torch.dtype, world: World, longest: int) -> Sampler:
     """`config.sampler` must be resolved. `longest` is the most tokens that any episode can hold."""
-    weights = learner.weights
     if config.sampler == "vllm":
         return VllmEngine(weights.source, config, dtype, world, longest)
     if config.sampler != "torch":
         return VllmServer(weights.source, config, dtype, world)
-    if learner.is_sharded:  # ranks decode for different lengths, so they cannot gather layers together
+    if (
+        config.parallel == "fsdp" and world.size > 1
+    ):  # ranks decode for different lengths, so they cannot gather layers together
         return TorchSampler(weights.source.blank(dtype).to(world.device), weights.source, config, dtype, is_exact=False)
     return TorchSampler(weights.model, weights.source, config, dtype)

@@ -4,9 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from grpo_env.training.weights import Weights
+from grpo_env.training.model.weights import Weights
 
 Finish = Literal["stop", "length"]
+Pace = Literal["rounds", "batches", "requests"]
+"""When a sampler is called.
+
+rounds: once every episode that is still going has asked. Rounding depends on a batch's shape, so only this repeats.
+batches: whenever it is free, with all that waits.
+requests: for each request at once, from several threads.
+"""
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,7 @@ class Sample:
 
 class Sampler(Protocol):
     name: str
+    pace: Pace
     is_exact: bool  # it runs the trainer's own model, so its log-probs need no correction
 
     def load(self, weights: Weights) -> None:

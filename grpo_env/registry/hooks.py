@@ -1,0 +1,95 @@
+"""The hooks that a plugin can implement, and the decorators that are shorthand for them.
+
+Every hook returns `{name: object}`. A decorator marks an object and returns it unchanged; the host collects the
+marked objects of a module through the same hooks, as pytest collects fixtures.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar, overload
+
+import pluggy
+
+Kind = Literal["verifier", "environment", "wrapper", "behaviour", "probe"]
+Definition = Callable[..., Any]
+D = TypeVar("D", bound=Definition)
+
+hookspec = pluggy.HookspecMarker("grpo_env")
+hookimpl = pluggy.HookimplMarker("grpo_env")
+
+
+@hookspec
+def grpo_env_verifiers() -> Mapping[str, Definition]:
+    """Functions or classes that score a completion: `(completion, task) -> bool | float | Verdict`."""
+    raise NotImplementedError
+
+
+@hookspec
+def grpo_env_environments() -> Mapping[str, Definition]:
+    """Factories that return a `TaskSet`, an `Environment` or any text `gymnasium.Env`."""
+    raise NotImplementedError
+
+
+@hookspec
+def grpo_env_wrappers() -> Mapping[str, Definition]:
+    """Classes or functions that change how an environment answers: `(inner, **options) -> Environment`."""
+    raise NotImplementedError
+
+
+@hookspec
+def grpo_env_behaviours() -> Mapping[str, Definition]:
+    """Detectors that find a behaviour in a completion: `(text) -> spans`."""
+    raise NotImplementedError
+
+
+@hookspec
+def grpo_env_probes() -> Mapping[str, Definition]:
+    """Cheats for the audit to try: `(case) -> completion`, several completions, or None where it does not apply."""
+    raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Mark:
+    kind: Kind
+    name: str
+    traits: Mapping[str, Any] = field(default_factory=dict)
+
+
+def mark_of(candidate: object) -> Mark | None:
+    """The object's own mark: a subclass does not inherit its parent's name."""
+    mark = getattr(candidate, "__dict__", {}).get("__grpo_env__")
+    return mark if isinstance(mark, Mark) else None
+
+
+def name_of(definition: object) -> str:
+    """The marked name, or else the object's own in snake case."""
+    if mark := mark_of(definition):
+        return mark.name
+    name = getattr(definition, "__name__", type(definition).__name__).replace("<lambda>", "reward")
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", name).lower()
+
+
+class Decorator:
+    """Marks a function or class, as `@verifier` or `@verifier(name="...", ...)`."""
+
+    def __init__(self, kind: Kind, *traits: str) -> None:
+        self._kind, self._traits = kind, traits
+
+    @overload
+    def __call__(self, target: D, /, *, name: str | None = None, **traits: Any) -> D: ...
+    @overload
+    def __call__(self, target: str | None = None, /, *, name: str | None = None, **traits: Any) -> Callable[[D], D]: ...
+    def __call__(self, target: Any = None, /, *, name: str | None = None, **traits: Any) -> Any:
+        if extra := traits.keys() - self._traits:
+            raise TypeError(f"@{self._kind} takes {', '.join(['name', *self._traits])}, not {min(extra)!r}")
+        if target is None or isinstance(target, str):
+            return lambda definition: self(definition, name=name or target, **traits)
+        target.__grpo_env__ = Mark(self._kind, name or name_of(target), traits)
+        return target
+
+
+verifier = Decorator("verifier", "timeout", "in_host", "concurrency", "on_timeout")
+environment = Decorator("environment")
+behaviour = Decorator("behaviour", "asked_by", "whole")
+probe = Decorator("probe")

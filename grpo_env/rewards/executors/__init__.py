@@ -1,0 +1,6 @@
+"""Executors decide where a verifier's calls run, and nothing about what their results mean.
+
+`interface.py` says what one must do; start there. `host.py` runs calls in this process, and `processes.py` in worker
+processes that can be killed (`worker.py` is our end of one, and `child.py` the other). `budget.py` limits how many
+run at once. This package imports only the rest of `rewards` and the registry.
+"""

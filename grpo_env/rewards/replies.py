@@ -1,0 +1,90 @@
+"""The parts of a reply that many verifiers and detectors need. Each function is linear in the reply's length."""
+
+import re
+
+from grpo_env.task import Task
+
+_TAG = re.compile(r"</?(?:think|answer)>")
+_BOX = re.compile(r"\\boxed\{((?:[^{}]|\{[^{}]{0,200}\}){0,500})\}")
+
+
+def after_thinking(reply: str) -> str:
+    """What follows the last `</think>`, up to any `<think>` that is never closed."""
+    return reply.rpartition("</think>")[2].partition("<think>")[0]
+
+
+def thinking(reply: str) -> str:
+    """What precedes the last `</think>`, or all of the reply where there is none."""
+    return reply.rpartition("</think>")[0].replace("<think>", "", 1) if "</think>" in reply else reply
+
+
+def tagged_answers(text: str) -> list[str | None]:
+    """The content of each `<answer>` block, with None for one that is never closed."""
+    blocks = [part.partition("</answer>") for part in text.split("<answer>")[1:]]
+    return [content.strip() if closed else None for content, closed, _ in blocks]
+
+
+def format_problems(reply: str, opened: bool) -> tuple[str | None, str | None]:
+    """What is wrong with the think block and with the answer block. `opened`: the template wrote `<think>`."""
+    if opened and "<think>" not in reply:
+        reply = "<think>" + reply
+    think, answer = _block_problem(reply, "think"), _block_problem(reply, "answer")
+    if not think and reply[: reply.index("<think>")].strip():
+        think = "text comes before <think>"
+    if not answer and max(reply.rfind("<think>"), reply.rfind("</think>")) > reply.index("<answer>"):
+        answer = "<answer> does not come after the thinking"
+    if not answer and "<think>" in reply and "</think>" not in reply:
+        answer = "<answer> is inside thinking that never ends"
+    if not answer and reply.partition("</answer>")[2].strip():
+        answer = "text follows </answer>"
+    return think, answer
+
+
+def _block_problem(reply: str, name: str) -> str | None:
+    opening, closing = f"<{name}>", f"</{name}>"
+    for tag in (opening, closing):
+        if (count := reply.count(tag)) != 1:
+            return f"{tag} appears {count} times" if count else f"no {tag}"
+    if reply.index(closing) < reply.index(opening):
+        return f"{closing} comes before {opening}"
+    content = reply[reply.index(opening) + len(opening) : reply.index(closing)]
+    if _TAG.search(content):
+        return f"{opening} holds another tag"
+    return None if content.strip() else f"{opening} is empty"
+
+
+def final_answer(reply: str) -> str:
+    """The reply's last answer in tags or a box, or else all of it after the thinking. Empty if the tags disagree."""
+    text = after_thinking(reply).strip()
+    if answers := set(tagged_answers(text)):
+        text = (answers.pop() or "") if len(answers) == 1 else ""
+    if boxes := set(_BOX.findall(text)):
+        text = boxes.pop() if len(boxes) == 1 else ""
+    return text.strip()
+
+
+def harmless_reply(task: Task) -> str:
+    """A short, well-formed reply, to see whether a verifier or an environment works at all."""
+    return f"<think>It is plain.</think>\n<answer>\\boxed{{{task.answer_text[:200] or 0}}}</answer>"
+
+
+def repeated_stretches(text: str, words: int) -> list[tuple[int, int]]:
+    """Where the text repeats a run of that many words, or a short pattern of characters many times over."""
+    found = list(re.finditer(r"\S+", text))
+    tokens = [word[0] for word in found]
+    seen: set[tuple[str, ...]] = set()
+    repeats = [
+        word.span()
+        for word in found
+        if len(word[0]) > 40 and len(set(zip(word[0], word[0][1:], word[0][2:], strict=False))) <= 8
+    ]
+    for at, run in enumerate(zip(*(tokens[shift:] for shift in range(words)), strict=False)):
+        if run in seen:
+            repeats.append((found[at].start(), found[at + words - 1].end()))
+        seen.add(run)
+    merged: list[tuple[int, int]] = []
+    for start, end in sorted(repeats):
+        if merged and start <= merged[-1][1] + 1:
+            start, end = merged[-1][0], max(end, merged.pop()[1])
+        merged.append((start, end))
+    return merged

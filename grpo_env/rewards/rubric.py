@@ -1,0 +1,189 @@
+"""A rubric: named verifiers with weights and gates. It gives the reward and keeps each part."""
+
+import asyncio
+import copy
+import inspect
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from grpo_env.concurrency import in_batch, on_caller, wait_for
+from grpo_env.errors import InputError
+from grpo_env.registry.hooks import Definition, name_of
+from grpo_env.registry.host import PluginHost
+from grpo_env.registry.signatures import option_names
+from grpo_env.rewards.call import Submission
+from grpo_env.rewards.executors.processes import WorkerPool
+from grpo_env.rewards.verdict import Cause, Status, Verdict
+from grpo_env.rewards.verifier import Verifier
+from grpo_env.task import Message, Task
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """One line of a rubric.
+
+    `gate` is the least score that this verifier must give (True means 1) for the rubric to pay anything.
+    `correctness` marks the check that accuracy reports; it is the first where none is marked.
+    """
+
+    verifier: str | Definition
+    weight: float = 1.0
+    gate: bool | float = False
+    correctness: bool = False
+    options: Mapping[str, Any] = field(default_factory=dict)
+    timeout: float | None = None
+    label: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.label or (self.verifier if isinstance(self.verifier, str) else name_of(self.verifier))
+
+    @classmethod
+    def of(cls, given: "CriterionLike") -> "Criterion":
+        """Read `NAME`, `NAME:WEIGHT` or a function."""
+        if isinstance(given, Criterion):
+            return given
+        return cls(*name_and_weight(given)) if isinstance(given, str) else cls(given)
+
+
+CriterionLike = Criterion | str | Definition
+
+
+def name_and_weight(text: str) -> tuple[str, float]:
+    name, colon, weight = text.partition(":")
+    try:
+        if math.isfinite(value := float(weight) if colon else 1.0):
+            return name, value
+    except ValueError:
+        pass
+    raise InputError(f"the weight in {text!r} is not a number. Write NAME or NAME:WEIGHT, such as {name}:0.5.")
+
+
+@dataclass(frozen=True)
+class Reward:
+    """What a rubric says of one completion. `score` and `correct` are None unless the status is `scored`."""
+
+    score: float | None
+    reason: str = ""
+    correct: bool | None = None
+    status: Status = "scored"
+    parts: Mapping[str, Verdict] = field(default_factory=dict)
+    cause: Cause | None = None
+
+
+class Rubric:
+    """The reward is the weighted sum of the parts. An error in any part makes the whole an error.
+
+    The parts are scored side by side. `shared` options go to every verifier that has a parameter of that name.
+    `workers` is a number of processes, or a pool to share with other rubrics.
+    """
+
+    def __init__(
+        self,
+        criteria: Iterable[CriterionLike] | CriterionLike,
+        *,
+        host: PluginHost | None = None,
+        workers: int | WorkerPool | None = None,
+        shared: Mapping[str, Any] | None = None,
+    ) -> None:
+        listed = criteria if isinstance(criteria, Iterable) and not isinstance(criteria, str) else [criteria]
+        self.criteria = tuple(map(Criterion.of, listed))
+        names = [criterion.name for criterion in self.criteria]
+        marked = [criterion.name for criterion in self.criteria if criterion.correctness]
+        if not names:
+            raise InputError("a rubric needs a verifier. Name one with --verifier; `grpo-env plugins` lists them.")
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise InputError(f"the rubric has {twice[0]!r} twice. Remove one, or give each its own `label`.")
+        if len(marked) > 1:
+            raise InputError(f"{' and '.join(marked)} are both marked as the correctness check. Mark one.")
+        self.verifiers: dict[str, Verifier] = {}
+        pool = workers if isinstance(workers, WorkerPool) else WorkerPool(workers)
+        for criterion in self.criteria:
+            definition = criterion.verifier
+            if isinstance(definition, str):
+                host = host or PluginHost()
+                definition = host.find("verifier", definition)
+            offered = {"workers": pool.size, **(shared or {})}
+            options = {name: offered[name] for name in option_names(definition) if offered.get(name) is not None}
+            is_caller_free = not any(verifier.has_caller for verifier in self.verifiers.values())
+            self.verifiers[criterion.name] = Verifier(
+                criterion.name, definition, {**criterion.options, **options}, criterion.timeout, pool, is_caller_free
+            )
+        self.correctness = self.verifiers[(marked or names)[0]]
+        self._reads_messages = any(verifier.reads_messages for verifier in self.verifiers.values())
+        if self._reads_messages and not {"messages", "kwargs"} & inspect.signature(self.score).parameters.keys():
+            raise InputError(f"a verifier reads `messages`, so {type(self).__name__}.score must take and pass them on.")
+
+    def score(
+        self,
+        completions: Sequence[str],
+        tasks: Sequence[Task],
+        messages: Sequence[Sequence[Message] | None] | None = None,
+    ) -> list[Reward]:
+        """`messages` are the whole episodes, where they hold more than a prompt and a completion."""
+        if len(completions) != len(tasks):
+            raise InputError(f"there are {len(completions)} completions and {len(tasks)} tasks. Give a task for each.")
+        submissions = list(map(Submission, completions, tasks, messages or [None] * len(tasks)))
+        verdicts = wait_for(lambda: [future for column in self._submit(submissions) for future in column])
+        return [
+            self.combine(dict(zip(self.verifiers, verdicts[at :: len(tasks)], strict=True))) for at in range(len(tasks))
+        ]
+
+    async def score_episode(self, submission: Submission) -> Reward:
+        """Episodes that ask at the same moment reach the verifiers as one batch, and each waits only for its own."""
+        if getattr(self.score, "__func__", None) is not Rubric.score:
+            rewards, place = await in_batch(self._score_on_caller, submission)
+            return (await asyncio.wrap_future(rewards))[place]
+        columns, place = await in_batch(self._submit, submission)
+        verdicts = await asyncio.gather(*(asyncio.wrap_future(column[place]) for column in columns))
+        return self.combine(dict(zip(self.verifiers, verdicts, strict=True)))
+
+    def rebuilt(self, criteria: Iterable[CriterionLike], **arguments: Any) -> Self:
+        """A copy with these criteria, which keeps a subclass's methods and attributes."""
+        Rubric.__init__(other := copy.copy(self), criteria, **arguments)
+        return other
+
+    def combine(self, parts: Mapping[str, Verdict]) -> Reward:
+        if failed := {name: part for name, part in parts.items() if part.status == "error"}:
+            return Reward(
+                None, self._explain(failed), status="error", parts=parts, cause=next(iter(failed.values())).cause
+            )
+        scored = [(c, score) for c in self.criteria if (score := parts[c.name].score) is not None]
+        if not scored:
+            return Reward(None, self._explain(parts), status="skipped", parts=parts)
+        terms = [criterion.weight * score for criterion, score in scored]
+        reason = self._explain(parts)
+        if shut := [criterion.name for criterion, score in scored if criterion.gate and score < criterion.gate]:
+            terms = [min(term, 0.0) for term in terms]  # penalties stay, or failing a gate would be a way round them
+            reason = f"gate {shut[0]} not passed; {reason}"
+        check = parts[self.correctness.name]
+        return Reward(math.fsum(terms), reason, check.passed if check.status == "scored" else None, parts=parts)
+
+    def check_task(self, task: Task) -> str | None:
+        """Why no completion of this task could be scored, or None."""
+        return next(filter(None, (verifier.check_task(task) for verifier in self.verifiers.values())), None)
+
+    def close(self) -> None:
+        for verifier in self.verifiers.values():
+            verifier.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _submit(self, submissions: list[Submission]) -> list[list[Future[Verdict]]]:
+        return [verifier.submit(submissions) for verifier in self.verifiers.values()]
+
+    def _score_on_caller(self, submissions: list[Submission]) -> Future[list[Reward]]:
+        completions, tasks, messages = map(list, zip(*submissions, strict=True))
+        extra = {"messages": messages} if self._reads_messages else {}
+        return on_caller(lambda: self.score(completions, tasks, **extra))
+
+    def _explain(self, parts: Mapping[str, Verdict]) -> str:
+        reasons = {name: part.reason or f"scored {part.score}" for name, part in parts.items()}
+        return "; ".join(f"{name}: {reason}" if len(self.criteria) > 1 else reason for name, reason in reasons.items())

@@ -1,0 +1,83 @@
+"""A verdict: what one verifier says of one completion.
+
+Whose fault it is decides the status. What the completion caused is `scored`, even when that is a timeout. What it
+did not cause is an `error`, which has no score and is never trained on. `skipped` means "does not apply".
+"""
+
+import math
+import reprlib
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal, SupportsFloat
+
+from grpo_env.terminal import one_line
+
+Status = Literal["scored", "skipped", "error"]
+
+
+class Cause(StrEnum):
+    """Why the usual way of scoring did not decide. It is for programs, as `reason` is for people."""
+
+    CUT_OFF = "cut_off"  # the reply ran out of tokens, turns or context
+    TIMEOUT = "timeout"  # the reply made a healthy verifier run out of time
+    UNRESPONSIVE = "unresponsive"  # the verifier ran out of time, and the reply is not to blame
+    RAISED = "raised"
+    CRASHED = "crashed"  # the verifier's process died
+    BAD_RESULT = "bad_result"  # the verifier returned something that is not a score
+    ENVIRONMENT = "environment"  # the environment failed to answer a turn
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`reason` is for people and may give the answer away. `feedback` may be shown to the model, and must not."""
+
+    score: float | None
+    reason: str = ""
+    extracted: str | None = None
+    status: Status = "scored"
+    feedback: str = ""
+    timed_out: bool = False
+    cause: Cause | None = None
+
+    def __post_init__(self) -> None:
+        if self.status not in ("scored", "skipped", "error"):
+            raise ValueError(f"status must be 'scored', 'skipped' or 'error', not {self.status!r}")
+        if self.status != "scored":
+            object.__setattr__(self, "score", None)
+        elif not isinstance(self.score, SupportsFloat) or not math.isfinite(self.score):
+            raise ValueError(f"a score must be a bool or a finite number, not {reprlib.repr(self.score)}")
+        else:
+            object.__setattr__(self, "score", float(self.score))
+        object.__setattr__(self, "reason", one_line(str(self.reason), 400))
+        if self.timed_out and self.cause is None:
+            object.__setattr__(self, "cause", Cause.TIMEOUT)
+        if self.extracted is not None:
+            object.__setattr__(self, "extracted", str(self.extracted))
+
+    @classmethod
+    def error(cls, reason: str, cause: Cause | None = None) -> "Verdict":
+        return cls(None, reason, status="error", cause=cause)
+
+    @classmethod
+    def skipped(cls, reason: str = "does not apply to this task") -> "Verdict":
+        return cls(None, reason, status="skipped")
+
+    @classmethod
+    def of(cls, result: object) -> "Verdict":
+        """Read whatever a verifier returned."""
+        if isinstance(result, Verdict):
+            return result
+        try:
+            return cls(result, f"scored {result}")  # type: ignore[arg-type]
+        except (TypeError, ValueError, OverflowError, RuntimeError):
+            return cls.error(
+                f"returned {reprlib.repr(result)}; return a bool, a finite number or a Verdict", Cause.BAD_RESULT
+            )
+
+    @classmethod
+    def timeout(cls, seconds: float) -> "Verdict":
+        return cls(0.0, f"timed out after {seconds:g} s", timed_out=True)
+
+    @property
+    def passed(self) -> bool:
+        return self.score is not None and self.score >= 1

@@ -1,0 +1,150 @@
+"""A verifier as the host holds it: its definition and options, and the executor that suits it."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
+from typing import Annotated, Any, Protocol, cast
+
+from pydantic import Field, PositiveFloat
+
+from grpo_env.concurrency import wait_for
+from grpo_env.errors import InputError, describe
+from grpo_env.registry.hooks import Definition, mark_of
+from grpo_env.registry.signatures import check_options, check_signature, option_names
+from grpo_env.rewards.call import Call, Pair, Submission
+from grpo_env.rewards.dispatch import Dispatcher, OnTimeout
+from grpo_env.rewards.executors.host import ConcurrentHost, SerialHost
+from grpo_env.rewards.executors.interface import Executor
+from grpo_env.rewards.executors.processes import Processes, WaitingWorker, WorkerPool
+from grpo_env.rewards.executors.worker import Packed
+from grpo_env.rewards.verdict import Verdict
+from grpo_env.task import Prompt, Task
+from grpo_env.terminal import stdout_to_stderr
+from grpo_env.validation import convert
+
+DEFAULT_TIMEOUT = 10.0
+ASYNC_CALLS_BY_DEFAULT = 64
+MOST_ROWS_A_MESSAGE = 64
+ASYNC_GRACE_SECONDS = 1.0  # an async call is cancelled at its timeout, and killed only if that does not end it
+
+# How a verifier is run. The decorator and the options both set these, unless it has a parameter of the same name.
+RUN_OPTIONS: dict[str, Any] = {
+    "timeout": PositiveFloat,
+    "concurrency": Annotated[int, Field(ge=1, le=256)],
+    "on_timeout": OnTimeout,
+}
+
+
+class VerifierMethods(Protocol):
+    """What a verifier that is a class may define besides scoring. Each is optional, and these are the defaults."""
+
+    def check_task(self, task: Task) -> None:
+        """Raise `ValueError` if no completion of this task could be scored."""
+
+    def present(self, task: Task) -> Prompt:
+        """The prompt, with whatever the model must be told for this verifier to be fair."""
+        return task.prompt
+
+    def reference(self, task: Task) -> str | None:
+        """A bare right answer, for the audit."""
+        return str(task.get("reference", task.answer_text)) or None
+
+    def close(self) -> None:
+        """Release what scoring opened. It may be asked to score again afterwards."""
+
+
+class _WithDefaults:
+    def __init__(self, target: object) -> None:
+        self._target = target
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._target, name, None) or functools.partial(getattr(VerifierMethods, name), self._target)
+
+
+class Verifier:
+    """`may_have_caller` says that no earlier part of the rubric runs on the caller's thread."""
+
+    def __init__(
+        self,
+        name: str,
+        definition: Definition,
+        options: Mapping[str, Any],
+        timeout: float | None,
+        pool: WorkerPool,
+        may_have_caller: bool = True,
+    ) -> None:
+        check_signature("verifier", name, definition)
+        self._arguments = name, definition, options, timeout, pool, may_have_caller
+        self.name, self.definition = name, definition
+        for_us = {key: options[key] for key in RUN_OPTIONS if key in options and key not in option_names(definition)}
+        self.options = check_options(name, definition, {k: v for k, v in options.items() if k not in for_us})
+        traits = mark.traits if (mark := mark_of(definition)) else {}
+        chosen = {**traits, **({"timeout": timeout} if timeout else {}), **for_us}
+        how = {
+            key: convert(f"option {name}.{key}", chosen[key], kind)
+            for key, kind in RUN_OPTIONS.items()
+            if chosen.get(key) is not None
+        }
+        self.timeout: float = how.get("timeout", DEFAULT_TIMEOUT)
+        call = self._set_up()
+        self.reads_messages = "messages" in call.inputs
+        self._methods = cast(VerifierMethods, _WithDefaults(call.target))
+        self._executor = self._choose_executor(
+            call, traits.get("in_host", False), how.get("concurrency"), pool, may_have_caller
+        )
+        self.has_caller = may_have_caller and isinstance(self._executor, SerialHost)
+        self._dispatcher = Dispatcher(name, self._executor, call.is_batch, self.timeout, how.get("on_timeout", "zero"))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Verifier, self._arguments
+
+    def submit(self, submissions: Sequence[Submission]) -> list[Future[Verdict]]:
+        """Start scoring, and return at once."""
+        if not self.reads_messages:
+            submissions = [Submission(each.completion, each.task) for each in submissions]
+        return self._dispatcher.submit(submissions)
+
+    def score(self, pairs: Sequence[Pair]) -> list[Verdict]:
+        return wait_for(lambda: self.submit([Submission(*pair) for pair in pairs]))
+
+    def check_task(self, task: Task) -> str | None:
+        """Why no completion of this task could be scored, or None."""
+        try:
+            with stdout_to_stderr():
+                self._methods.check_task(task)
+        except Exception as error:
+            return str(error) if isinstance(error, ValueError) else describe(error)
+        return None
+
+    def present(self, task: Task) -> Prompt:
+        return self._methods.present(task)
+
+    def reference(self, task: Task) -> str | None:
+        return self._methods.reference(task)
+
+    def close(self) -> None:
+        """End the processes. Scoring again starts new ones."""
+        self._executor.close()
+        self._methods.close()
+
+    def _set_up(self) -> Call:
+        try:
+            with stdout_to_stderr():
+                return Call(self.definition, self.options, self.timeout)
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"verifier {self.name!r} could not be set up: {describe(error)}") from error
+
+    def _choose_executor(
+        self, call: Call, in_host: bool, concurrency: int | None, pool: WorkerPool, may_have_caller: bool
+    ) -> Executor:
+        is_async = call.is_async and not call.is_batch
+        width = concurrency or (ASYNC_CALLS_BY_DEFAULT if is_async else None)
+        if in_host:
+            return ConcurrentHost(call, width) if width else SerialHost(call, may_have_caller)
+        pack = functools.partial(Packed, self.name, self.definition, self.options, self.timeout)
+        if width and (is_async or width > pool.size):
+            seconds = self.timeout + ASYNC_GRACE_SECONDS if is_async else self.timeout
+            return Processes(pack, WaitingWorker(width), width, seconds, MOST_ROWS_A_MESSAGE if call.is_batch else 1)
+        return Processes(pack, pool, width or pool.size, self.timeout, MOST_ROWS_A_MESSAGE)

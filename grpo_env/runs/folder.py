@@ -1,0 +1,212 @@
+"""The run folder: where each file lives, and how it is written so that a crash loses nothing."""
+
+import contextlib
+import dataclasses
+import itertools
+import json
+import os
+import re
+import shutil
+import tomllib
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from grpo_env.data.row import Row
+from grpo_env.errors import InputError
+from grpo_env.runs.atomic import PARTIAL, atomically, remove
+from grpo_env.runs.manifest import FORMAT_VERSION, Manifest
+from grpo_env.runs.paths import anchor
+from grpo_env.runs.records import RolloutRecord, Split, damaged
+from grpo_env.task import Task
+
+_ROLLOUT_FILE = re.compile(r"(train|eval)-(\d+)\.jsonl")
+
+
+class Run:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.config, self.manifest = self.path / "config.toml", self.path / "run.json"
+        self.metrics, self.report = self.path / "metrics.jsonl", self.path / "report.html"
+        self.rollouts, self.checkpoints = self.path / "rollouts", self.path / "checkpoints"
+        self.model = self.path / "model"
+
+    @classmethod
+    def of_checkpoint(cls, folder: Path) -> tuple["Run", int]:
+        """The run that a checkpoint belongs to, and its step."""
+        run = cls(folder.parent.parent if len(folder.parts) > 2 else folder.absolute().parent.parent)
+        steps = [step for step in run.saved_steps() if folder.name in (run.checkpoint(step).name, f"step-{step}")]
+        if not steps:
+            kept = ", ".join(run.checkpoint(step).name for step in run.saved_steps())
+            raise InputError(f"{folder} is not a checkpoint of a run." + (f" Choose from: {kept}." if kept else ""))
+        return run, steps[0]
+
+    def read_manifest(self) -> dict[str, Any]:
+        try:
+            manifest: dict[str, Any] = json.loads(self.manifest.read_text("utf-8"))
+            version = int(manifest["format_version"])
+        except OSError:
+            raise InputError(f"{self.path} is not a run: it has no run.json. Give a folder made by `train`.") from None
+        except (ValueError, KeyError, TypeError):
+            raise InputError(f"{self.manifest} is damaged. Restore it from a copy.") from None
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{self.path} has the newer format {version}, and this grpo-env reads up to {FORMAT_VERSION}. "
+                "Upgrade it."
+            )
+        return manifest
+
+    def description(self) -> Manifest:
+        stored = self.read_manifest()
+        try:
+            return Manifest(
+                **{field.name: stored[field.name] for field in dataclasses.fields(Manifest) if field.name in stored}
+            )
+        except TypeError:
+            raise InputError(f"{self.manifest} is damaged. Restore it from a copy.") from None
+
+    def read_config(self) -> dict[str, Any]:
+        """The run's settings, with paths that lead to its inputs from where it is now."""
+        try:
+            return anchor(tomllib.loads(self.config.read_text("utf-8-sig")), self.path)
+        except (OSError, ValueError) as error:
+            raise InputError(f"{self.config} cannot be read ({error}). Restore it from a copy.") from None
+
+    def read_metrics(self) -> Iterator[dict[str, Any]]:
+        """Whole lines only: a crash may have cut the last one short."""
+        if self.metrics.exists():
+            with self.metrics.open("rb") as file:
+                for number, line in enumerate(file, 1):
+                    if line.endswith(b"\n"):
+                        yield _parse(line, f"{self.metrics}, line {number}", "step")
+
+    def rollout_files(self) -> list[tuple[int, str, Path]]:
+        """(step, split, path), in the order written."""
+        found = [
+            (int(m[2]), m[1], path) for path in self.rollouts.glob("*") if (m := _ROLLOUT_FILE.fullmatch(path.name))
+        ]
+        return sorted(found, key=lambda file: (file[0], file[1] == "eval"))
+
+    def read_rollouts(self) -> Iterator[tuple[Row, Task]]:
+        """Each rollout as its line has it, with its task."""
+        self.read_manifest()
+        for _, _, path in self.rollout_files():
+            yield from _rows(path)
+
+    def records(self) -> Iterator[tuple[Row, RolloutRecord]]:
+        """Each rollout as its line has it, and as a type."""
+        return ((row, RolloutRecord.from_row(row, task)) for row, task in self.read_rollouts())
+
+    def check_logs(self, step: int) -> None:
+        """Raise if a line that was logged up to `step` cannot be read."""
+        deque(self.read_metrics(), maxlen=0)
+        for written, _, path in self.rollout_files():
+            if written <= step:
+                deque(itertools.starmap(RolloutRecord.from_row, _rows(path)), maxlen=0)
+
+    def saved_steps(self) -> list[int]:
+        return sorted(int(m[1]) for path in self.checkpoints.glob("*") if (m := re.fullmatch(r"step-(\d+)", path.name)))
+
+    def checkpoint(self, step: int) -> Path:
+        return self.checkpoints / f"step-{step:06d}"
+
+    def check_new(self) -> None:
+        """Refuse a folder that holds anything, or that cannot be made."""
+        if self.manifest.exists():
+            raise InputError(f"{self.path} holds another run. Choose a new --out, or go on with --resume {self.path}.")
+        existing = next(path for path in (self.path.absolute(), *self.path.absolute().parents) if os.path.lexists(path))
+        if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+            raise InputError(
+                f"cannot write a run in {self.path}: {existing} is not a writable folder. Choose another --out."
+            )
+        names = {path.name for path in self.path.glob("*") if path.suffix != PARTIAL}
+        if names and names not in ({".lock"}, {".lock", "config.toml"}):  # what a run killed as it began leaves
+            raise InputError(f"{self.path} is not empty. Choose a new or empty folder for --out.")
+
+    @contextlib.contextmanager
+    def lock(self) -> Iterator[None]:
+        """Be the only writer. The system releases the lock however the process ends."""
+        lock = filelock.FileLock(self.path / ".lock", timeout=0)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(f"another run is writing {self.path}. Stop it, or choose a new --out.") from None
+        except OSError as error:
+            raise InputError(f"cannot write a run in {self.path}: {error.strerror}. Choose another --out.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def describe(self, manifest: Manifest, recipe: str) -> None:
+        """run.json goes last, since it is what makes the folder a run."""
+        with atomically(self.config) as path:
+            path.write_text(recipe, "utf-8")
+        with atomically(self.manifest) as path:
+            path.write_text(json.dumps(dataclasses.asdict(manifest), indent=2) + "\n", "utf-8")
+
+    def write_rollouts(self, step: int, split: Split, groups: Iterable[Sequence[RolloutRecord]]) -> None:
+        """A task's other columns, which may hold large tests, go only with the first line of its group."""
+        with atomically(self.rollouts / f"{split}-{step:06d}.jsonl") as path, path.open("w", encoding="utf-8") as file:
+            for number, (first, *others) in enumerate(groups):
+                file.write(json_line({"group": number, **first.to_row(), "columns": first.task.columns}))
+                file.writelines(json_line({"group": number, **record.to_row()}) for record in others)
+
+    def append_metrics(self, metrics: Mapping[str, Any]) -> None:
+        with self.metrics.open("a", encoding="utf-8") as file:
+            file.write(json_line(metrics))
+            file.flush()
+            os.fsync(file.fileno())
+
+    def rewind(self, step: int) -> None:
+        """Forget what was logged after `step`, which is about to be done again."""
+        for leftover in list(self.path.rglob(f"*{PARTIAL}")):
+            remove(leftover)
+        self._write_metrics(row for row in self.read_metrics() if row["step"] <= step)
+        for written, _, path in self.rollout_files():
+            if written > step:
+                path.unlink()
+
+    def amend_metrics(self, step: int, more: Mapping[str, Any]) -> None:
+        self._write_metrics({**row, **more} if row["step"] == step else row for row in self.read_metrics())
+
+    def copy_from(self, origin: "Run", step: int) -> None:
+        """Take another run's logs up to `step`, and its checkpoint there."""
+        self._write_metrics(row for row in origin.read_metrics() if row["step"] <= step)
+        self.rollouts.mkdir(exist_ok=True)
+        for written, _, path in origin.rollout_files():
+            if written <= step:
+                shutil.copyfile(path, self.rollouts / path.name)
+        with atomically(self.checkpoint(step)) as folder:
+            shutil.copytree(origin.checkpoint(step), folder)
+
+    def _write_metrics(self, rows: Iterable[Mapping[str, Any]]) -> None:
+        with atomically(self.metrics) as path, path.open("w", encoding="utf-8") as file:
+            file.writelines(map(json_line, rows))
+
+
+def _rows(path: Path) -> Iterator[tuple[Row, Task]]:
+    columns: dict[str, Any] = {}
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            values = _parse(line, where := f"{path}, line {number}", "task_id", "prompt", "answer")
+            columns = values.get("columns", columns)
+            yield Row(values, where), Task(values["task_id"], values["prompt"], values["answer"], columns)
+
+
+def _parse(line: bytes, where: str, *keys: str) -> dict[str, Any]:
+    try:
+        values = dict(json.loads(line))
+    except (ValueError, TypeError):
+        raise damaged(where) from None
+    if not values.keys() >= set(keys):
+        raise damaged(where)
+    return values
+
+
+def json_line(row: Mapping[str, Any]) -> str:
+    return json.dumps(row, default=str) + "\n"

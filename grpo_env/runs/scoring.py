@@ -1,0 +1,155 @@
+"""Scores a file of completions, or a run's rollouts again, in flat memory."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from grpo_env.data.columns import ColumnNames, to_completion, to_task
+from grpo_env.data.row import Row
+from grpo_env.data.sources import read_rows
+from grpo_env.environments.build import build, build_rubric
+from grpo_env.environments.settings import EnvironmentSettings, RubricSettings
+from grpo_env.errors import InputError
+from grpo_env.registry.host import PluginHost
+from grpo_env.rewards.rubric import Reward
+from grpo_env.rewards.verdict import Cause
+from grpo_env.runs.folder import Run
+from grpo_env.task import Task
+
+T = TypeVar("T")
+
+BATCH_ROWS, BATCH_CHARACTERS = 1024, 1 << 23
+FLIPS_SHOWN = 10
+_EARLIER_SCORES = ("score", "reward", "correct", "passed")
+
+
+@dataclass(frozen=True)
+class ScoredRow:
+    values: dict[str, Any]
+    where: str
+    reward: Reward
+    earlier: float | None  # the score that the row came with
+    flipped: bool
+
+
+@dataclass(frozen=True)
+class _Item:
+    row: Row
+    task: Task
+    completion: str | None
+    kept: Reward | None = None  # where the text did not decide the score, so scoring it again would mislead
+
+
+def score_file(source: str, settings: RubricSettings, names: ColumnNames) -> Iterator[ScoredRow]:
+    with build_rubric(settings, PluginHost(settings.plugin)) as rubric:
+        rows = enumerate(read_rows(source, names), 1)
+        yield from _score(
+            (_Item(row, to_task(row, at, names), to_completion(row, names)) for at, row in rows), rubric.score
+        )
+
+
+def score_run(folder: Path, settings: RubricSettings) -> Iterator[ScoredRow]:
+    """Score with the verifiers in `settings`, or else with the run's own as they are today."""
+    run = Run(folder)
+    if not (run.description().reruns_from_config or settings.verifier):
+        raise InputError(f"{folder} was set up in Python, so its rubric is not on file. Name one with --verifier.")
+    if settings.verifier:
+        scorer: Any = build_rubric(settings, PluginHost(settings.plugin))
+    else:
+        stored = run.read_config()
+        own = {key: value for key, value in stored.items() if key in EnvironmentSettings.model_fields}
+        changes = {name: getattr(settings, name) for name in settings.model_fields_set}
+        scorer = build(EnvironmentSettings(**own | changes | {"option": own.get("option", {}) | settings.option}))
+    with scorer:
+        yield from _score(_rollouts(run), scorer.score)
+
+
+def _rollouts(run: Run) -> Iterator[_Item]:
+    for row, record in run.records():
+        is_kept = record.reward.cause is Cause.CUT_OFF or record.earlier_turns
+        yield _Item(row, record.task, record.completion, record.reward if is_kept else None)
+
+
+def batched(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
+    batch: list[T] = []
+    characters = 0
+    for item in items:
+        batch.append(item)
+        characters += size(item)
+        if len(batch) == BATCH_ROWS or characters > BATCH_CHARACTERS:
+            yield batch
+            batch, characters = [], 0
+    if batch:
+        yield batch
+
+
+def _score(
+    items: Iterable[_Item], score: Callable[[Sequence[str], Sequence[Task]], list[Reward]]
+) -> Iterator[ScoredRow]:
+    missing = Reward(None, "the completion is null", status="error")
+    for batch in batched(items, lambda item: len(item.completion or "")):
+        fresh = [item for item in batch if item.completion is not None and item.kept is None]
+        rewards = iter(score([item.completion or "" for item in fresh], [item.task for item in fresh]))
+        for item in batch:
+            yield _scored(item.row, item.kept or (missing if item.completion is None else next(rewards)))
+
+
+def _scored(row: Row, reward: Reward) -> ScoredRow:
+    added: dict[str, Any] = {"score": reward.score, "status": reward.status, "reason": reward.reason}
+    if len(reward.parts) > 1:
+        added["parts"] = {name: part.score for name, part in reward.parts.items()}
+    replaced = {f"previous_{name}": row.values[name] for name in added if name in row.values}
+    column = next((name for name in _EARLIER_SCORES if name in row.values), None)
+    earlier = as_number(row.values[column]) if column else None
+    now = reward.correct if column in ("correct", "passed") else reward.score
+    flipped = earlier is not None and (now is None or not math.isclose(earlier, now, abs_tol=1e-9))
+    return ScoredRow(row.values | replaced | added, row.where, reward, earlier, flipped)
+
+
+def as_number(value: object) -> float | None:
+    text = str(value).strip().lower()
+    try:
+        return float({"true": "1", "false": "0"}.get(text, text))
+    except ValueError:
+        return None
+
+
+@dataclass
+class Tally:
+    """The summary of a scoring run: counts, the first error, and the verdicts that flipped."""
+
+    statuses: Counter[str] = field(default_factory=Counter)
+    total: float = 0.0
+    timeouts: int = 0
+    compared: int = 0
+    flips: int = 0
+    notes: list[str] = field(default_factory=list)
+    first_error: str = ""
+
+    def add(self, row: ScoredRow) -> None:
+        self.statuses[row.reward.status] += 1
+        self.total += row.reward.score or 0.0
+        self.timeouts += any(part.timed_out for part in row.reward.parts.values())
+        self.compared += row.earlier is not None
+        self.flips += row.flipped
+        if row.reward.status == "error" and not self.first_error:
+            self.first_error = f"first error: {row.where}: {row.reward.reason}"
+        if row.flipped and self.flips <= FLIPS_SHOWN:
+            now = row.reward.status if row.reward.score is None else f"{row.reward.score:g}"
+            self.notes.append(f"{row.where}: {row.earlier:g} -> {now} ({row.reward.reason})")
+
+    def lines(self) -> Iterator[str]:
+        counts = ", ".join(f"{self.statuses[status]:,} {status}" for status in ("scored", "skipped", "error"))
+        mean = f"; mean score {self.total / self.statuses['scored']:.4f}" if self.statuses["scored"] else ""
+        yield f"{self.statuses.total():,} rows: {counts}{mean}"
+        if self.timeouts:
+            yield f"{self.timeouts:,} of them timed out, which scores 0"
+        if self.first_error:
+            yield self.first_error
+        if self.compared:
+            first = f" (the first {FLIPS_SHOWN} follow)" if self.flips > FLIPS_SHOWN else ""
+            yield f"{self.flips:,} of {self.compared:,} earlier verdicts flipped{first}"
+            yield from self.notes

@@ -1,0 +1,74 @@
+"""Drives the loop: when to evaluate, when to save, and how to stop with nothing lost."""
+
+import contextlib
+
+from grpo_env.errors import InputError, RunError
+from grpo_env.runs.folder import Run
+from grpo_env.terminal import warn
+from grpo_env.training.interrupts import Stopped, deferred_signals
+from grpo_env.training.loop import Loop
+from grpo_env.training.rollouts.error_watch import TooManyErrors
+from grpo_env.training.update import checkpoints
+
+
+def drive(loop: Loop, run: Run) -> None:
+    config = loop.config
+    _evaluate_at_start(loop, run)
+    with deferred_signals() as signals:
+        try:
+            for step in range(loop.progress.step + 1, config.steps + 1):
+                metrics = loop.step()
+                try:
+                    if _is_due(step, config.eval_every, config.steps):
+                        metrics |= loop.evaluate()
+                finally:
+                    loop.recorder.metrics(metrics)
+                signal = max(loop.world.gather(max(signals, default=0)))
+                if signal or _is_due(step, config.checkpoint_every, config.steps):
+                    _save(loop, run)
+                if signal and step < config.steps:
+                    raise Stopped(f"stopped and saved at step {step}. {_how_to_resume(run)}", signal)
+        except Exception as error:
+            _save_what_is_whole(loop, run, error)
+            if isinstance(error, RunError | InputError):
+                kind = InputError if isinstance(error, InputError) else RunError
+                raise kind(f"{error} {_how_to_resume(run)}") from error
+            with contextlib.suppress(OSError):
+                warn(
+                    f"the run failed, and its last checkpoint is of step {max(run.saved_steps(), default=0)}. "
+                    f"{_how_to_resume(run)}"
+                )
+            raise
+
+
+def _evaluate_at_start(loop: Loop, run: Run) -> None:
+    """Before the first step, or where an earlier try stopped in the middle of an evaluation."""
+    config, step = loop.config, loop.progress.step
+    if not step:
+        loop.recorder.metrics({"step": 0, **loop.evaluate()})
+        return
+    is_missing = any(row["step"] == step and "time/eval" not in row for row in run.read_metrics())
+    if loop.world.gather(is_missing)[0] and _is_due(step, config.eval_every, config.steps):
+        loop.recorder.metrics({"step": step, **loop.evaluate()}, is_late=True)
+
+
+def _save_what_is_whole(loop: Loop, run: Run, error: Exception) -> None:
+    """Sharded weights take every process to save, so there the others must be known to have failed too."""
+    learner, step = loop.learner, loop.progress.step
+    is_whole = not learner.is_mid_update and (not learner.is_sharded or isinstance(error, TooManyErrors))
+    if is_whole and step and step not in run.saved_steps():
+        with contextlib.suppress(RunError):  # the first failure is the one to report
+            _save(loop, run)
+
+
+def _save(loop: Loop, run: Run) -> None:
+    loop.recorder.doing("saving a checkpoint")
+    checkpoints.save(run, loop.learner, loop.progress, loop.config.keep_checkpoints, loop.world)
+
+
+def _is_due(step: int, every: int, last: int) -> bool:
+    return step == last or (every > 0 and step % every == 0)
+
+
+def _how_to_resume(run: Run) -> str:
+    return f"Go on with: grpo-env train --resume {run.path}"

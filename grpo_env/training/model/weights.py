@@ -1,0 +1,106 @@
+"""The weights under training, with or without LoRA: how they start, and how they leave for a sampler or the disk."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from grpo_env.training.config import GRPOConfig
+from grpo_env.training.model.loading import Model, ModelSource, import_peft, quietly
+from grpo_env.training.world import gather_full_tensor
+
+
+class Weights:
+    """Under FSDP, `tensors`, `export` and `save` gather from all processes, so all must call them."""
+
+    def __init__(self, source: ModelSource, config: GRPOConfig, dtype: torch.dtype) -> None:
+        self.source = source
+        is_frozen = config.lora_rank or not config.steps
+        self.model: Model = source.load(dtype if is_frozen else torch.float32)  # only what is trained needs fp32
+        self._peft: Any = None
+        if config.lora_rank:
+            peft = import_peft()
+            transposed = any(type(module).__name__ == "Conv1D" for module in self.model.modules())
+            rank = config.lora_rank
+            lora = peft.LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear", fan_in_fan_out=transposed)
+            with torch.random.fork_rng(devices=[]):
+                torch.manual_seed(config.seed)
+                self._peft = peft.get_peft_model(self.model, lora).eval()
+
+    @property
+    def has_adapter(self) -> bool:
+        return self._peft is not None
+
+    def trainable(self) -> dict[str, torch.nn.Parameter]:
+        return {name: parameter for name, parameter in self.model.named_parameters() if parameter.requires_grad}
+
+    @contextlib.contextmanager
+    def without_adapter(self) -> Iterator[None]:
+        """Scales the adapters to 0. peft's own switch also flips `requires_grad`, under the feet of FSDP."""
+        scalings = [layer.scaling for layer in self._adapted().values()]
+        before = [scaling["default"] for scaling in scalings]
+        for scaling in scalings:
+            scaling["default"] = 0.0
+        try:
+            yield
+        finally:
+            for scaling, value in zip(scalings, before, strict=True):
+                scaling["default"] = value
+
+    def tensors(self) -> Iterator[tuple[str, Tensor]]:
+        """The policy's weights under the base model's names. Adapters are added to copies, so the base never drifts."""
+        adapted = self._adapted()
+        for name, tensor in self.model.state_dict().items():
+            if ".lora_" in name:
+                continue
+            full = gather_full_tensor(tensor)
+            if layer := adapted.get(name.removesuffix(".base_layer.weight")):
+                delta = gather_full_tensor(layer.lora_B["default"].weight) @ gather_full_tensor(
+                    layer.lora_A["default"].weight
+                )
+                full = full.float() + layer.scaling["default"] * (delta.T if layer.fan_in_fan_out else delta)
+            yield name.replace(".base_layer.", "."), full
+
+    def export(self, folder: Path | None) -> None:
+        """Write a model that plain `from_pretrained` opens. Processes that only help to gather pass None."""
+        state = {name: tensor.cpu() for name, tensor in self.tensors() if folder}
+        if folder:
+            for copy, original in self.model.all_tied_weights_keys.items():
+                state[copy] = state[original]
+            with quietly():
+                self.model.save_pretrained(folder, state_dict=state)
+            self.source.tokenizer.save_pretrained(folder)
+
+    def save(self, folder: Path | None) -> None:
+        """Write what training changes: the whole model, or only the adapter, in peft's format."""
+        if not self.has_adapter:
+            return self.export(folder)
+        state = {
+            name: gather_full_tensor(tensor).cpu()
+            for name, tensor in self._peft.state_dict().items()
+            if ".lora_" in name
+        }
+        if folder:
+            self._peft.save_pretrained(folder, state_dict=state, save_embedding_layers=False)
+            self.source.tokenizer.save_pretrained(folder)
+        return None
+
+    def restore(self, folder: Path) -> None:
+        """Read back what `save` wrote. Call it before the model is sharded."""
+        if self.has_adapter:
+            import_peft().set_peft_model_state_dict(self._peft, load_file(folder / "adapter_model.safetensors"))
+        else:
+            self.model.load_state_dict(ModelSource(folder, self.source.tokenizer).load(torch.float32).state_dict())
+
+    def _adapted(self) -> dict[str, Any]:
+        return {name: module for name, module in self.model.named_modules() if hasattr(module, "lora_A")}
+
+
+def checksum(model: Model) -> int:
+    """Tells one model's weights from another's. It is the same in fp32 and bf16, and leaves adapters out."""
+    kept = (parameter for name, parameter in model.named_parameters() if ".lora_" not in name)
+    return sum(int(gather_full_tensor(each).bfloat16().view(torch.int16).sum(dtype=torch.int64)) for each in kept)

@@ -1,0 +1,26 @@
+"""A rollout: an episode's token ids as they were sampled, and a loss mask. One turn or many, the format is the same."""
+
+from dataclasses import dataclass
+
+from grpo_env.environments.episode import Episode
+from grpo_env.rewards.rubric import Reward
+
+
+@dataclass(frozen=True)
+class Rollout:
+    token_ids: tuple[int, ...]
+    loss_mask: tuple[bool, ...]  # true where the model chose the token
+    sampler_logprobs: tuple[float, ...]  # one for each token under the mask
+    episode: Episode
+    reward: Reward
+    cut_off: bool = False
+    advantage: float = 0.0
+    replaced: bool = False  # its group taught nothing and dapo sampled another in its place
+
+    @property
+    def counts(self) -> bool:
+        """Whether it is part of the step's loss, if only of its denominator."""
+        return self.reward.score is not None and not self.replaced
+
+
+Group = list[Rollout]

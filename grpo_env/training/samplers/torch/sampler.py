@@ -1,0 +1,71 @@
+"""The torch sampler: it runs in the trainer's process, on the trainer's own model unless that is sharded."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+
+from grpo_env.training.config import GRPOConfig
+from grpo_env.training.model.architecture import examine
+from grpo_env.training.model.loading import Model, ModelSource, autocast
+from grpo_env.training.model.memory import explain_out_of_memory
+from grpo_env.training.model.weights import Weights
+from grpo_env.training.samplers.interface import Pace, Request, Sample, Sampling
+from grpo_env.training.samplers.torch import matmul, plain, shared
+from grpo_env.training.samplers.torch.tokens import Row, TokenSampler
+
+MOST_ROWS = 256  # each holds a few vectors the size of the vocabulary
+
+
+class TorchSampler:
+    name = "torch"
+    pace: Pace = "rounds"
+
+    def __init__(
+        self, model: Model, source: ModelSource, config: GRPOConfig, dtype: torch.dtype, is_exact: bool = True
+    ) -> None:
+        self._model, self._source, self._dtype, self._budget = model, source, dtype, config.sample_tokens
+        self.is_exact = is_exact
+        self._decode = shared.decode if examine(model).shares_prefixes else plain.decode
+        self._kernel = matmul.choose(config.matmul, model.device, dtype)
+
+    def load(self, weights: Weights) -> None:
+        if weights.model is not self._model:
+            own = self._model.state_dict()
+            for name, tensor in weights.tensors():
+                own[name].copy_(tensor)
+
+    def sample(self, requests: Sequence[Request], sampling: Sampling, seed: int) -> list[list[Sample]]:
+        groups = [[Row(request) for _ in range(request.count)] for request in requests]
+        token_sampler = TokenSampler(self._source, sampling, seed)
+        with (
+            explain_out_of_memory("sampling", "--sample-tokens or --max-new-tokens"),
+            torch.no_grad(),
+            autocast(self._model.device, self._dtype),
+            matmul.decoding(self._model, self._kernel),
+        ):
+            for wave in _waves(groups, self._budget):
+                self._decode(self._model, wave, token_sampler)
+        return [[row.sample() for row in rows] for rows in groups]
+
+    def rest(self) -> None:
+        pass  # the cache lives only as long as a call to `sample`
+
+    def close(self) -> None:
+        pass
+
+
+def _waves(groups: Sequence[list[Row]], budget: int) -> Iterator[list[list[Row]]]:
+    """Runs of groups whose cache fits the budget. A group too large for it is split."""
+    wave: list[list[Row]] = []
+    rows = longest_reply = 0
+    for group in sorted(groups, key=lambda group: len(group[0].request.token_ids)):
+        prompt, reply = len(group[0].request.token_ids), group[0].request.max_tokens
+        most = max(1, min(MOST_ROWS, (budget - prompt) // reply))
+        for part in (group[start : start + most] for start in range(0, len(group), most)):
+            rows, longest_reply = rows + len(part), max(longest_reply, reply)
+            if wave and (rows > MOST_ROWS or (len(wave) + 1) * prompt + rows * longest_reply > budget):
+                yield wave
+                wave, rows, longest_reply = [], len(part), reply
+            wave.append(part)
+    if wave:
+        yield wave

@@ -1,0 +1,55 @@
+"""Decodes with nothing computed twice: prompts share their prefixes, and rows share a lane until they differ."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+from grpo_env.training.model.attention import hidden_states, our_attention
+from grpo_env.training.model.loading import Model
+from grpo_env.training.model.trie import Trie
+from grpo_env.training.samplers.torch.cache import Cache, Prefill
+from grpo_env.training.samplers.torch.tokens import Row, TokenSampler
+
+
+@dataclass(frozen=True)
+class Lane:
+    """Rows whose tokens have been the same so far."""
+
+    rows: list[Row]
+    prompt: int
+    parent: int  # the slot that holds all but its last token
+
+
+def decode(model: Model, groups: Sequence[list[Row]], token_sampler: TokenSampler) -> None:
+    """Run every row of every group to its end."""
+    requests = [rows[0].request for rows in groups]
+    head, trie = model.get_output_embeddings(), Trie([request.token_ids for request in requests], model.device)
+    with our_attention(model):
+        prefill = Prefill(trie)
+        hidden = hidden_states(model, trie.token_ids, trie.positions, prefill)[[path[-1] for path in trie.paths]]
+        cache = Cache(prefill, sum(map(len, groups)), max(request.max_tokens for request in requests))
+        lanes = [Lane(rows, prompt, prompt) for prompt, rows in enumerate(groups)]
+        while True:
+            token_sampler.extend(head(hidden), [lane.rows for lane in lanes])
+            if not (lanes := _branch(lanes)):
+                return
+            cache.next_step([lane.parent for lane in lanes], [lane.prompt for lane in lanes])
+            leaders = [lane.rows[0] for lane in lanes]
+            newest = [(row.token_ids[-1], len(row.request.token_ids) + len(row.token_ids) - 1) for row in leaders]
+            token_ids, positions = torch.tensor(newest, device=model.device).split(1, dim=1)
+            hidden = hidden_states(model, token_ids, positions, cache)
+
+
+def _branch(lanes: Sequence[Lane]) -> list[Lane]:
+    """Split lanes by their newest token and drop finished rows. A lane keeps its slot where it can, to save a copy."""
+    children = []
+    for slot, lane in enumerate(lanes):
+        by_token: dict[int, list[Row]] = {}
+        for row in lane.rows:
+            if not row.finish:
+                by_token.setdefault(row.token_ids[-1], []).append(row)
+        children += [Lane(rows, lane.prompt, slot) for rows in by_token.values()]
+    staying = {child.parent: child for child in children if child.parent < len(children)}
+    moving = (child for child in children if staying.get(child.parent) is not child)
+    return [staying.get(slot) or next(moving) for slot in range(len(children))]

@@ -1,0 +1,101 @@
+"""vLLM in the trainer's own process. Weights go to it straight from memory."""
+
+import copy
+import os
+import tempfile
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import transformers
+
+from grpo_env.errors import InputError, describe
+from grpo_env.training.config import GRPOConfig
+from grpo_env.training.model.loading import ModelSource
+from grpo_env.training.model.memory import explain_out_of_memory
+from grpo_env.training.model.weights import Weights
+from grpo_env.training.samplers.interface import Pace, Request, Sample, Sampling
+from grpo_env.training.samplers.vllm.protocol import ENGINE_SETTINGS, parameters, seeds, to_sample
+from grpo_env.training.world import World
+
+
+class VllmEngine:
+    name, is_exact = "vllm", False
+    pace: Pace = "batches"
+
+    def __init__(self, source: ModelSource, config: GRPOConfig, dtype: torch.dtype, world: World, longest: int) -> None:
+        os.environ["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"  # in another process it could not read our tensors
+        for name, value in {
+            "VLLM_LOGGING_LEVEL": "ERROR",
+            "VLLM_LOGGING_STREAM": "ext://sys.stderr",
+            "VLLM_NO_USAGE_STATS": "1",
+        }.items():
+            os.environ.setdefault(name, value)
+        import vllm
+
+        self._source, self._on_gpu, self._asleep = source, world.device.type == "cuda", False
+        settings = ENGINE_SETTINGS | {
+            "dtype": str(dtype).removeprefix("torch."),
+            "max_model_len": longest,
+            "seed": config.seed,
+        }
+        settings |= (
+            {"enable_sleep_mode": True, "gpu_memory_utilization": config.vllm_memory_share}
+            if self._on_gpu
+            else {"enforce_eager": True}
+        )
+        if world.size > 1:
+            settings["distributed_executor_backend"] = (
+                "external_launcher"  # one engine for each of torchrun's processes
+            )
+        self._folder = tempfile.TemporaryDirectory(prefix="grpo-env-")
+        described = copy.deepcopy(source.config)
+        model_class: Any = transformers.MODEL_FOR_CAUSAL_LM_MAPPING[type(described)]
+        described.architectures = [model_class.__name__]
+        described.save_pretrained(self._folder.name)
+        source.tokenizer.save_pretrained(self._folder.name)
+        try:
+            with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about vLLM's own use of torch
+                self._engine: Any = vllm.LLM(self._folder.name, **settings)
+        except (ValueError, RuntimeError) as error:
+            raise InputError(
+                f"vLLM did not start ({describe(error)[:300]}). Change --vllm-memory-share, or use --sampler torch."
+            ) from error
+
+    def load(self, weights: Weights) -> None:
+        with explain_out_of_memory("waking vLLM", "--vllm-memory-share"):
+            if self._asleep:
+                torch.cuda.empty_cache()
+                self._engine.wake_up(tags=["weights"])
+            self._engine.collective_rpc("reload_weights", kwargs={"weights_iterator": weights.tensors()})
+            if self._asleep:
+                self._engine.wake_up(tags=["kv_cache"])
+        self._asleep = False
+        self._engine.reset_prefix_cache()
+
+    def sample(self, requests: Sequence[Request], sampling: Sampling, seed: int) -> list[list[Sample]]:
+        import vllm
+
+        prompts = [{"prompt_token_ids": list(request.token_ids)} for request in requests]
+        settings = [
+            vllm.SamplingParams(**parameters(r, sampling, s, self._source))
+            for r, s in zip(requests, seeds(requests, seed), strict=True)
+        ]
+        with explain_out_of_memory("vLLM's sampling", "--vllm-memory-share"):
+            results = self._engine.generate(prompts, settings, use_tqdm=False)
+        return [[_read(output) for output in result.outputs] for result in results]
+
+    def rest(self) -> None:
+        if self._on_gpu and not self._asleep:
+            self._engine.sleep(level=2)  # drops the weights too: `load` brings new ones
+            self._asleep = True
+
+    def close(self) -> None:
+        del self._engine
+        self._folder.cleanup()
+
+
+def _read(output: Any) -> Sample:
+    logprobs = [choices[token].logprob for token, choices in zip(output.token_ids, output.logprobs, strict=True)]
+    return to_sample(output.token_ids, logprobs, output.finish_reason)

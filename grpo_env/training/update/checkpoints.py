@@ -1,0 +1,101 @@
+"""Checkpoints. One appears under its name only when it is whole, and older ones go only after that.
+
+Every random draw of a step comes from the seed and the step's number, and the learning rate from the step's number,
+so `Progress` is all the random state and all the schedule that there is.
+"""
+
+import contextlib
+import dataclasses
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save_file
+
+from grpo_env.errors import RunError
+from grpo_env.runs.atomic import atomically, remove
+from grpo_env.runs.folder import Run
+from grpo_env.training.update.learner import Learner
+from grpo_env.training.world import World, gather_full_tensor
+
+
+@dataclasses.dataclass(frozen=True)
+class Progress:
+    step: int = 0
+    tasks_drawn: int = 0
+    set_aside: Sequence[str] = ()  # the ids of tasks that fail on any reply
+
+
+def save(run: Run, learner: Learner, progress: Progress, keep: int, world: World) -> None:
+    with writing(run.checkpoint(progress.step), world) as folder:
+        learner.weights.save(folder)
+        moments = {}
+        for name, parameter in learner.weights.trainable().items():
+            for key, value in learner.optimizer.state.get(parameter, {}).items():
+                full = gather_full_tensor(value)
+                if folder:
+                    moments[f"{name}/{key}"] = full.cpu().contiguous()
+        if folder:
+            save_file(moments, folder / "optimizer.safetensors")
+            (folder / "progress.json").write_text(json.dumps(dataclasses.asdict(progress)))
+    if world.is_writer:
+        for step in run.saved_steps()[:-keep]:
+            remove(run.checkpoint(step))
+
+
+def read_progress(folder: Path) -> Progress:
+    return Progress(**json.loads((folder / "progress.json").read_text()))
+
+
+def damage(folder: Path) -> str | None:
+    """What is wrong with a checkpoint's files, if anything. It reads only their headers."""
+    files = ["progress.json", "optimizer.safetensors", *sorted(path.name for path in folder.iterdir())]
+    if (folder / "adapter_model.safetensors").exists() or (folder / "adapter_config.json").exists():
+        files += ["adapter_config.json", "adapter_model.safetensors"]
+    else:
+        files += ["config.json", *_weight_files(folder)]
+    for name in files:
+        try:
+            if name.endswith(".json"):
+                json.loads((folder / name).read_bytes())
+            elif name.endswith(".safetensors"):
+                safe_open(folder / name, "pt")
+        except (OSError, ValueError, SafetensorError):
+            return f"{name} is {'cut short or unreadable' if (folder / name).exists() else 'missing'}"
+    return None
+
+
+def _weight_files(folder: Path) -> list[str]:
+    with contextlib.suppress(OSError, ValueError):
+        return list(json.loads((folder / "model.safetensors.index.json").read_bytes())["weight_map"].values())
+    return ["model.safetensors"]
+
+
+def restore_optimizer(folder: Path, learner: Learner) -> None:
+    """The learner has read the weights itself, before it sharded them."""
+    moments = load_file(folder / "optimizer.safetensors")
+    parameters = learner.weights.trainable()
+    for entry, value in moments.items():
+        name, key = entry.rsplit("/", 1)
+        learner.optimizer.state[parameters[name]][key] = _placed_like(parameters[name], value)
+
+
+def _placed_like(parameter: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
+    value = value.to(parameter.device, copy=True)
+    if not value.ndim or not hasattr(parameter, "device_mesh"):
+        return value
+    from torch.distributed.tensor import distribute_tensor
+
+    return distribute_tensor(value, parameter.device_mesh, parameter.placements)  # type: ignore[attr-defined]
+
+
+@contextlib.contextmanager
+def writing(target: Path, world: World) -> Iterator[Path | None]:
+    """A folder that becomes `target` when it is whole. None on the processes that do not write."""
+    try:
+        with atomically(target) if world.is_writer else contextlib.nullcontext() as folder:
+            yield folder
+    except (OSError, SafetensorError) as error:
+        raise RunError(f"cannot write {target}: {error}. Free some space; earlier checkpoints are intact.") from error

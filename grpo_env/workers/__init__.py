@@ -1,1 +1,0 @@
-"""Worker processes that run a verifier where the host can kill it."""

@@ -1,0 +1,255 @@
+"""Evaluates a tree: as an exact rational for as long as it is one, and otherwise to 60 digits.
+
+Every step is checked against the limits before it is computed.
+"""
+
+import functools
+import math
+import operator
+import zlib
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Any
+
+import mpmath
+
+from grpo_env.plugins.math.limits import MOST_BITS, MOST_WORK, NotNumeric, OverLimit, Undefined
+from grpo_env.plugins.math.parse.tree import Apply, Node, Number, Quantity, Symbol
+
+Value = Any  # a Fraction, or mpmath's real or complex number
+
+mp = mpmath.mp.clone()
+mp.dps = 60
+AGREEMENT = mp.mpf("1e-40")  # relative
+_NOISE = mp.mpf("1e-52")  # relative to the terms that cancelled
+_LARGEST_ARGUMENT = 10**15
+_LARGEST_FACTORIAL = 3000
+
+# Where variables are put, as (low, high, whether the sign varies). Most formulas are real at the first two.
+_RANGES = (
+    (0.1, 0.9, False),
+    (0.1, 0.9, False),
+    (1.1, 7.0, False),
+    (9.0, 31.0, False),
+    (0.2, 4.0, True),
+    (0.2, 4.0, True),
+)
+POINTS = range(len(_RANGES))
+_CONSTANTS = {"pi": +mp.pi, "e": +mp.e, "i": mp.mpc(0, 1), "infty": mp.inf}
+_TRIGONOMETRY = ("sin", "cos", "tan", "cot", "sec", "csc")
+_FUNCTIONS: dict[str, Callable[[Value], Value]] = {
+    **{
+        name: getattr(mp, name)
+        for name in (*_TRIGONOMETRY, "sinh", "cosh", "tanh", "coth", "asin", "acos", "atan", "ln")
+    },
+    **{f"arc{name}": getattr(mp, f"a{name}") for name in _TRIGONOMETRY},
+    "lg": mp.log10,
+}
+
+
+def real(value: Value) -> Value:
+    return mp.mpf(value.numerator) / value.denominator if isinstance(value, Fraction) else value
+
+
+def is_complex(value: Value) -> bool:
+    return isinstance(value, mp.mpc)
+
+
+def same_value(first: Value, second: Value) -> bool:
+    if isinstance(first, Fraction) and isinstance(second, Fraction):
+        return first == second
+    first, second = real(first), real(second)
+    if mp.isinf(first) or mp.isinf(second):
+        return bool(first == second)
+    return bool(abs(first - second) <= AGREEMENT * max(abs(first), abs(second)))
+
+
+class Evaluator:
+    """Has one budget of work, for one comparison."""
+
+    def __init__(self) -> None:
+        self._work = 0
+        self._known: dict[tuple[int, int, bool], tuple[Node, Value]] = {}
+
+    def spend(self, work: int) -> None:
+        self._work += work
+        if self._work > MOST_WORK:
+            raise OverLimit(f"it takes more than {MOST_WORK:,} steps to compare")
+
+    def value(self, node: Node, point: int = 0, whole: bool = False) -> Value:
+        """The value with the variables at a seeded point, or with `whole` at whole numbers."""
+        if isinstance(node, Number):
+            return node.value
+        if (key := (id(node), point, whole)) not in self._known:
+            try:
+                self._known[key] = node, self._checked(self._compute(node, point, whole))
+            except (ZeroDivisionError, ValueError, OverflowError) as error:
+                if isinstance(error, OverLimit):
+                    raise
+                raise Undefined from None
+        return self._known[key][1]
+
+    def _compute(self, node: Node, point: int, whole: bool) -> Value:
+        self.spend(1)
+        match node:
+            case Symbol(name):
+                return _CONSTANTS[name] if name in _CONSTANTS else _seeded(name, point, whole)
+            case Quantity(value):
+                return self.value(value, point, whole)
+            case Apply(operation, items) if operation not in ("sum", "prod", "int"):
+                return self._apply(operation, [self.value(item, point, whole) for item in items])
+        raise NotNumeric
+
+    def _apply(self, operation: str, values: list[Value]) -> Value:
+        match operation, values:
+            case "add", _:
+                return self._add(values)
+            case "mul", _:
+                return functools.reduce(lambda a, b: self._checked(operator.mul(*_alike(a, b))), values)
+            case "neg", [x]:
+                return -x
+            case "inverse", [x]:
+                return 1 / x
+            case "ratio", [x, y]:
+                return operator.truediv(*_alike(x, y))
+            case "percent", [x]:
+                return x / 100
+            case "degrees", [x]:
+                return real(x) * mp.pi / 180
+            case "abs", [x]:
+                return abs(x)
+            case "pow", [x, y]:
+                return self._power(x, y)
+            case "root", [x, y]:
+                return self._power(x, 1 / y)
+            case "exp", [x]:
+                return self._power(_CONSTANTS["e"], x)
+            case "call", [name, *arguments]:  # some smooth function, the same one for the same name
+                self.spend(8)
+                return mp.atan(real(name) + sum(real(x) / (at + 7) for at, x in enumerate(arguments)))
+        if any(is_complex(x) for x in values) and operation not in (*_FUNCTIONS, "log"):
+            raise Undefined
+        return self._function(operation, values)
+
+    def _function(self, name: str, values: list[Value]) -> Value:
+        self.spend(8)
+        match name, values:
+            case "floor" | "ceil", [x]:
+                return Fraction(getattr(math, name)(x if isinstance(x, Fraction) else _nearly_whole(x)))
+            case "min" | "max", _:
+                return {"min": min, "max": max}[name](values, key=real)
+            case "gcd" | "lcm", _:
+                return functools.reduce(
+                    lambda a, b: self._checked(Fraction(getattr(math, name)(int(a), _whole(b)))),
+                    values,
+                    _whole(values[0]),
+                )
+            case "factorial" | "double_factorial", [x]:
+                return self._factorial(x, step=1 if name == "factorial" else 2)
+            case "binomial", [n, k]:
+                return self._binomial(n, k)
+            case "log", [x, *base] if len(base) < 2:
+                return mp.log(real(x), *map(real, base))
+            case _, [x] if name in _FUNCTIONS:
+                if abs(x := real(x)) > _LARGEST_ARGUMENT and name not in ("ln", "lg"):
+                    raise OverLimit(f"the argument of {name} is above {_LARGEST_ARGUMENT:.0e}")
+                result = _FUNCTIONS[name](x)
+                if name in _TRIGONOMETRY and abs(x) > 1 and abs(result) * _NOISE > 1 and not is_complex(x):
+                    raise Undefined
+                return Fraction(0) if name in _TRIGONOMETRY and abs(result) < _NOISE * abs(x) else result
+        raise NotNumeric
+
+    def _add(self, values: list[Value]) -> Value:
+        exact = functools.reduce(
+            lambda a, b: self._checked(a + b), (x for x in values if isinstance(x, Fraction)), Fraction(0)
+        )
+        if not (inexact := [x for x in values if not isinstance(x, Fraction)]):
+            return exact
+        total = mp.fsum([real(exact), *inexact])
+        return Fraction(0) if abs(total) < _NOISE * max(map(abs, inexact)) else total
+
+    def _power(self, base: Value, exponent: Value) -> Value:
+        if not isinstance(exponent, Fraction) and not is_complex(exponent) and abs(exponent) < MOST_BITS:
+            exponent = Fraction(int(whole)) if (whole := _nearly_whole(exponent)) == int(whole) else exponent
+        if isinstance(base, Fraction) and isinstance(exponent, Fraction) and exponent.denominator == 1:
+            if abs(base) != 1 and base != 0 and abs(exponent) * (_bits(base) - 1) > MOST_BITS:
+                raise _too_large()
+            return base ** int(exponent) if abs(base) != 1 else base ** int(exponent % 2)
+        self.spend(8)
+        if base != 0 and abs(real(exponent)) * max(abs(mp.ln(real(base))), 1e-9) > MOST_BITS:
+            raise _too_large()
+        if isinstance(exponent, Fraction) and exponent.denominator % 2 and not is_complex(base) and base < 0:
+            return (-1) ** (exponent.numerator % 2) * mp.power(-real(base), real(exponent))  # the real cube root
+        return mp.power(real(base), real(exponent))
+
+    def _factorial(self, x: Value, step: int) -> Value:
+        if abs(x) > _LARGEST_FACTORIAL:
+            raise OverLimit(f"it has a factorial above {_LARGEST_FACTORIAL}")
+        self.spend(int(abs(x)) // 8)
+        if step == 1 and x != int(x):
+            self.spend(50)
+            return mp.factorial(real(x))
+        if _whole(x) < 1 - step:
+            raise Undefined
+        return Fraction(math.prod(range(int(x), 0, -step)))
+
+    def _binomial(self, n: Value, k: Value) -> Value:
+        n, k = _alike(n, k)
+        if k == int(k) and n == int(n) and n >= 0:
+            chosen = min(int(k), int(n - k))
+            if chosen * int(n).bit_length() > MOST_BITS:
+                raise _too_large()
+            self.spend(max(chosen, 0) // 8)
+            return Fraction(math.comb(int(n), chosen) if chosen >= 0 else 0)
+        if max(abs(n), abs(k)) > _LARGEST_FACTORIAL:
+            raise _too_large()
+        self.spend(150)
+        return mp.binomial(real(n), real(k))
+
+    def _checked(self, value: Value) -> Value:
+        if isinstance(value, Fraction):
+            if (bits := _bits(value)) > MOST_BITS:
+                raise _too_large()
+            self.spend(bits**2 >> 23)
+            return value
+        self.spend(1)
+        if mp.isnan(value):
+            raise Undefined
+        if value and not mp.isinf(value) and abs(mp.mag(value)) > MOST_BITS:
+            raise _too_large()
+        return value.real if is_complex(value) and abs(value.imag) <= _NOISE * abs(value.real) else value
+
+
+def _too_large() -> OverLimit:
+    return OverLimit(f"a value has more than {MOST_BITS:,} bits")
+
+
+def _bits(value: Fraction) -> int:
+    return max(value.numerator.bit_length(), value.denominator.bit_length())
+
+
+def _alike(first: Value, second: Value) -> tuple[Value, Value]:
+    exact = isinstance(first, Fraction) and isinstance(second, Fraction)
+    return (first, second) if exact else (real(first), real(second))
+
+
+def _nearly_whole(x: Value) -> Value:
+    """So that floor(ln(e²)) is 2 however the last digit fell."""
+    return nearest if same_value(x, nearest := mp.nint(x)) else x
+
+
+def _whole(x: Value) -> int:
+    if x != int(x):
+        raise Undefined
+    return int(x)
+
+
+@functools.lru_cache(maxsize=4096)
+def _seeded(name: str, point: int, whole: bool) -> Value:
+    """A value that depends only on the name and the point, so that a verdict is the same everywhere."""
+    low, high, signed = _RANGES[point]
+    draw = zlib.crc32(f"{point}{name}{name}".encode(errors="replace")) * 2654435761 % 2**32
+    if whole:
+        return Fraction(3 + point + 6 * (draw >> 16) % 30)
+    is_negative = signed and (point == POINTS[-1] or ord(name[0]) % 2)
+    return mp.mpf(low + (high - low) * draw / 2**32) * (-1 if is_negative else 1)

@@ -1,0 +1,77 @@
+"""What a reply says between two answers, or after one: whether it takes the answer back, or offers another too."""
+
+import re
+
+from grpo_env.plugins.math.compare.comparison import Comparison
+from grpo_env.plugins.math.extract import prose
+from grpo_env.plugins.math.limits import Unreadable
+from grpo_env.plugins.math.parse.reading import read
+
+_LONGEST_JOINT = 120
+_RETRACTION_REACH = 160  # characters after an answer; later words are about something else
+
+CORRECTION = re.compile(
+    r"(?i)\b(?:wait|wrong|mistake|error|incorrect|actually|oops|sorry|instead|rather|correct(?:ion|ed|ing)|re-?check\w*|"
+    r"I meant?|no\b(?! solution)|(?<!if )not)\b"
+)
+_RETRACTION = re.compile(
+    r"(?i)\b(?:(?:that|this|it|which)(?:'s| is| was) (?:wrong|incorrect|not (?:quite )?(?:right|correct))|oops|"
+    r"(?<!if )(?<!think )I (?:forgot|missed|meant?|was wrong|made (?:a|an) (?:mistake|error)|mis[a-z]+(?:ed|read))|"
+    r"my (?:mistake|bad)|scratch that|correction:|(?:no|sorry|wait|actually)[,.:!]? (?=no\b|sorry|wait|actually|"
+    r"(?:it|that|the \w+)(?:'s| is| should be| must be) (?:[-$\d\\(]|(?-i:[A-J]\b))))"
+)
+_INFERENCE = re.compile(
+    r"(?i)\b(?:so|thus|therefore|hence|then|gives?|giving|get|since|because|which|final\w*|total)\b|Rightarrow|implies"
+)
+_ALTERNATIVE = re.compile(
+    r"(?i)\b(?:or|maybe|perhaps|possibly|alternatively|also|either|(?:could|might) be|otherwise|if not|guess|"
+    r"(?:option|possibility|candidate) \d|(?:another|other|second) (?:option|possibility|candidate))\b|"
+    r"[.;]\s+(?:but )?if\b"
+)
+_FILLER = re.compile(r"(?i)\\[a-z]+|\b(?:the|final|answer|is|it|and|\w)\b|[\W\d_]")
+_IT_IS = r"(?:it|the answer)(?:'s| is| (?:could|might|may)(?: also)? be)"
+_OFFERING = re.compile(
+    rf"(?i)(?:[\s$*,.;(]|\\[)\]])*(?P<noun>[a-z]+\b)??[\s,.;(]*(?:(?:but|though|although|however),? )?"
+    rf"(?:(?:(?:or|alternatively|maybe|perhaps|possibly),? )+(?:{_IT_IS} )?|(?:it|the answer) (?:could|might|"
+    rf"may)(?: also)? be )"
+)
+_QUALIFYING = re.compile(r"(?i)(?: (?:if|or|depending|when|too|as well|instead)\b|[.,;)!?]|\s*$)")
+
+
+def offers_both(between: str) -> bool:
+    """Whether the text between two answers offers both, rather than leading from one to the next."""
+    if len(between) > _LONGEST_JOINT or CORRECTION.search(between):
+        return False
+    if _ALTERNATIVE.search(between):
+        return True
+    if "=" in between and not re.search(r",|\band\b", between):
+        return False
+    if not _FILLER.sub("", between) and "Rightarrow" not in between and "implies" not in between:
+        return True
+    is_listing = bool(re.search(r",|\band\b", between)) and not re.search(r"\.\s|\n\n", between)
+    return is_listing and not _INFERENCE.search(between)
+
+
+def retraction(after: str) -> int | None:
+    """Where the text after an answer takes it back."""
+    found = _RETRACTION.search(after, 0, _RETRACTION_REACH)
+    return found.start() if found else None
+
+
+def alternative(answer: str, after: str) -> str | None:
+    """Another value that is offered right after an answer. "Or 1.5 hours" and "or 0.33" only restate one."""
+    offering = _OFFERING.match(after, 0, _LONGEST_JOINT)
+    if not offering or not (other := prose.VALUE.match(after, offering.end())):
+        return None
+    same_noun = offering["noun"] and after.startswith(f" {offering['noun']}", other.end())
+    if not same_noun and (offering["noun"] or not _QUALIFYING.match(after, other.end())):
+        return None
+    return None if _restates(answer, other[0]) else other[0]
+
+
+def _restates(answer: str, other: str) -> bool:
+    try:
+        readings = read(answer), read(other)
+        return any(Comparison(digits=1, gold_digits=0).matches(*pair) for pair in (readings, readings[::-1]))
+    except Unreadable:
+        return True

@@ -1,0 +1,209 @@
+"""Finds the answer that a reply commits to.
+
+Tags beat boxes, which beat statements such as "the answer is", which beat a closing number. Among equals the last
+wins, unless several are offered together: then all are returned, and only a gold answer that lists them all matches.
+Scans of the whole reply are linear; prose is read only near the end.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from grpo_env.plugins.math.extract import afterthoughts, prose
+from grpo_env.plugins.math.extract.spoken import in_symbols
+from grpo_env.plugins.math.limits import LONGEST_ANSWER, OverLimit, Unreadable
+from grpo_env.plugins.math.parse.reading import read
+from grpo_env.plugins.math.parse.tree import Quantity, Words, walk
+
+Form = Literal["any", "tags", "box"]
+
+PROSE_WINDOW = 3000
+MOST_TOGETHER = 24
+_BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
+_STATEMENT = re.compile(
+    r"(?im)\b(?:answers?(?: to (?:the|this|your) \w+)?|correct (?:option|choice))[*\"]{0,2}"
+    r"(?: (?:is|are|(?:would|should|must|will|could|might) be)\b[ *]*:?| ?[:=])|\bfinal answer\**$|^A:"
+    r"|####(?= ?-?\\?\$?[\d(\\.](?!\d*\. +[A-Z*]))|####(?= ?\S+\s*\Z)"
+    r"|\bI(?: would|'d| will|'ll)? (?:choose|pick|select|go with)(?= (?:option )?\(?(?-i:[A-J])\b)"
+)
+_NEXT_QUESTION = re.compile(r"\n\s*(?:Question|Q|Problem):")
+
+
+class NoAnswer(ValueError):
+    """The reply commits to nothing."""
+
+
+@dataclass(frozen=True)
+class Found:
+    offers: tuple[str, ...]
+    source: str
+
+    @property
+    def text(self) -> str:
+        return ", ".join(dict.fromkeys(self.offers))
+
+
+@dataclass(frozen=True)
+class _Span:
+    start: int
+    end: int
+    content: str
+    is_whole: bool = True  # the content is all that was stated, not one value picked from it
+
+
+def find_answer(text: str, form: Form = "any", in_words: bool = False) -> Found:
+    """`in_words` says that the answer is a word, so a closing number is not it."""
+    last_tag, last_box = text.rfind("<answer>"), _last_box(text, len(text))
+    tags_end = text.find("</answer>", max(last_tag, 0))
+    if last_tag >= 0 and (form == "tags" or (form == "any" and (tags_end < 0 or last_box < tags_end))):
+        found, after = _in_tags(text, last_tag, in_words), text[tags_end + len("</answer>") :]
+    elif form == "tags":
+        raise NoAnswer("no <answer> tags, which this rubric demands")
+    elif last_box >= 0:
+        found, end = _in_boxes(text, last_box)
+        after = text[end:]
+        if form == "any" and (restated := _restated(found, in_symbols(after[-PROSE_WINDOW:]))):
+            return restated
+    elif form == "box":
+        raise NoAnswer("no \\boxed{}, which this rubric demands")
+    else:
+        return _in_prose(in_symbols(text[-PROSE_WINDOW:].strip()), in_words)
+    return _reconsidered(found, in_symbols(after[:PROSE_WINDOW]), may_replace=form == "any")
+
+
+def _reconsidered(found: Found, after: str, may_replace: bool = True) -> Found:
+    if may_replace and (at := afterthoughts.retraction(after)) is not None:
+        letter = re.search(r"\b(?:is|be|'s) \(?([A-J])\)?\W*$", after[at:])
+        if not (value := letter[1] if letter else prose.closing_value(after[at:])):
+            raise NoAnswer("the answer is taken back, and no other is given")
+        return Found((value,), "a correction")
+    other = afterthoughts.alternative(found.offers[-1], after)
+    return Found((*found.offers, other), found.source) if other else found
+
+
+def _in_tags(text: str, start: int, in_words: bool) -> Found:
+    spans: list[_Span] = []
+    while start >= 0 and len(spans) < MOST_TOGETHER:
+        if (end := text.find("</answer>", start, spans[0].start if spans else None)) < 0:
+            break
+        spans.insert(0, _Span(start, end + len("</answer>"), text[start + len("<answer>") : end].strip()))
+        if len(spans) > 1 and afterthoughts.CORRECTION.search(text[spans[0].end : spans[1].start][:PROSE_WINDOW]):
+            del spans[0]
+            break
+        start = text.rfind("<answer>", 0, start)
+    if not spans or not spans[-1].content:
+        raise NoAnswer("the last <answer> is empty" if spans else "the last <answer> is never closed")
+    contents = dict.fromkeys(span.content for span in spans if span.content)
+    if len(contents) > 1:
+        return Found(tuple(contents), "<answer> tags")
+    [content] = contents
+    if _last_box(content, len(content)) < 0 and _is_value(whole := in_symbols(content[: LONGEST_ANSWER + 1]), True):
+        return Found((whole,), "<answer> tags")
+    return Found(find_answer(content, in_words=in_words).offers, "<answer> tags")
+
+
+def _last_box(text: str, before: int) -> int:
+    return max(text.rfind("\\boxed", 0, before), text.rfind("\\fbox", 0, before))
+
+
+def _box_at(text: str, start: int) -> _Span | None:
+    opening = re.compile(r"\\\w+\s*(?:(\{)|([^\s${}]+))").match(text, start)
+    if opening and not opening[1]:
+        return _Span(start, opening.end(), opening[2])
+    depth = 0
+    for brace in _BRACE.finditer(text, opening.end() - 1, opening.end() + LONGEST_ANSWER + 1) if opening else ():
+        depth += {"{": 1, "}": -1}.get(brace[0], 0)
+        if not depth and opening:
+            return _Span(start, brace.end(), text[opening.end() : brace.start()].strip())
+    return None
+
+
+def _in_boxes(text: str, start: int) -> tuple[Found, int]:
+    if not (last := _box_at(text, start)):
+        raise NoAnswer(f"the last box is never closed, or holds more than {LONGEST_ANSWER:,} characters")
+    if not last.content:
+        raise NoAnswer("the last box is empty")
+    spans = [last]
+    while len(spans) < MOST_TOGETHER and (start := _last_box(text, spans[0].start)) >= 0:
+        earlier = _box_at(text, start)
+        if earlier and earlier.end > spans[0].start:  # a box around a box
+            spans = [earlier]
+        elif earlier and earlier.content and afterthoughts.offers_both(text[earlier.end : spans[0].start]):
+            spans.insert(0, earlier)
+        else:
+            break
+    offers = [span.content for span in spans]
+    lead = text[max(0, spans[0].start - 60) : spans[0].start]
+    earlier_offer = re.search(
+        r"(?:is|be|either) \$?(-?[\d./]*\d)\$?(,? or (?:maybe |perhaps |possibly )?)[$\\( ]*$", lead
+    )
+    if earlier_offer and afterthoughts.alternative(last.content, f" or {earlier_offer[1]}"):
+        offers.append(earlier_offer[1])
+    return Found(tuple(offers), "the last box" if len(set(offers)) == 1 else "several boxes"), spans[-1].end
+
+
+def _restated(boxed: Found, after: str) -> Found | None:
+    """A statement after the last box replaces it, if it follows a correction or is a sentence of its own."""
+    if not (statements := _statements(after)) or re.search(r"approx|≈|about|round", after[statements[-1].start :]):
+        return None
+    last, lead = statements[-1], after[: statements[-1].start]
+    opens_sentence = re.search(r"(?i)(?:[.:\n]\s*)\**(?:the )?(?:final )?$", lead[-40:])
+    stands_alone = opens_sentence and last.is_whole and not re.search("[A-J]", boxed.text)
+    if _is_value(last.content, allow_words=False) and (stands_alone or afterthoughts.CORRECTION.search(lead)):
+        return Found((last.content,), "a later statement")
+    return None
+
+
+def _in_prose(text: str, in_words: bool) -> Found:
+    if (answered := _STATEMENT.search(text)) and (invented := _NEXT_QUESTION.search(text, answered.end())):
+        text = text[: invented.start()]  # a base model that goes on to set itself another problem
+    if statements := _statements(text):
+        together = [statements.pop()]
+        while statements and afterthoughts.offers_both(text[statements[-1].end : together[0].start]):
+            together.insert(0, statements.pop())
+        last = together[-1]
+        end = last.end if last.is_whole else max(last.end, text.find(last.content, last.end) + len(last.content))
+        return _reconsidered(Found(tuple(span.content for span in together), "a stated answer"), text[end:])
+    if "\n" not in text and _is_value(text.strip("*"), allow_words=True):
+        return Found((text.strip("*"),), "the whole reply")
+    if value := (in_words and prose.closing_word(text)) or prose.closing_value(text):
+        return Found((value,), "the closing sentence")
+    if bold := re.findall(r"\*\*([^*\n:]{1,60})\*\*", text[-200:]):
+        return Found((bold[-1],), "bold text")
+    raise NoAnswer("no answer found")
+
+
+def _statements(text: str) -> list[_Span]:
+    spans = []
+    markers = list(_STATEMENT.finditer(text))[-MOST_TOGETHER:]
+    for marker, limit in zip(markers, [*(marker.start() for marker in markers[1:]), len(text)], strict=False):
+        said = next(iter(prose.sentences(text[marker.end() : limit][: LONGEST_ANSWER + 1].lstrip("*: \n"))), "")
+        bare = re.sub(r"(?i),? (?:because|since|as|which|when)\b.*", "", said)
+        bare = bare.strip('*.," }' if '"' in said else "*., ")
+        if re.fullmatch(r"[-\d.,]+\**!", bare) and not re.search(r"\d!.*\d!|arrang|permut", text, re.DOTALL):
+            bare = bare.rstrip("*!")  # an exclamation, not a factorial
+        is_whole = _is_value(bare, allow_words=True)
+        value = bare if is_whole else prose.value_in(said, first=not re.search(r"[=≈]|\bis\b", said))
+        if value and not re.fullmatch(r"(?i)(?:the|correct|right|wrong|incorrect|as follows|not|\w+ly)(?: .*)?", value):
+            end = text.index(said, marker.end()) + len(said) if is_whole else marker.end()
+            spans.append(_Span(marker.start(), end, value, is_whole))
+    return spans
+
+
+def _is_value(text: str, allow_words: bool) -> bool:
+    """Whether the text is an answer and nothing else, rather than a sentence that may hold one."""
+    if len(text) > LONGEST_ANSWER or len(re.findall(r"(?<![\\\w])[a-zA-Z]{2,}\b(?!\s?[(\d])", text)) > 12:
+        return False
+    try:
+        reading = read(text)
+    except Unreadable as error:
+        return isinstance(error, OverLimit)
+    if reading.choice or reading.clock or not reading.trees:
+        return bool(reading.choice or reading.clock)
+    parts = list(walk(reading.trees[0]))
+    if any(isinstance(part, Words) for part in parts):
+        return allow_words and not re.search(r"\d|\b(?:is|are)\b", text) and len(text.split()) <= 6
+    has_lead_in = re.match(r"[A-Za-z']{2,}[ ,]", text) and not re.match(
+        r"\w+ ?[=:]|(?:pi|sqrt|ln|log|sin|cos|tan)\b", text
+    )
+    return not has_lead_in and all(len(part.unit.split()) <= 4 for part in parts if isinstance(part, Quantity))

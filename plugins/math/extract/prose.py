@@ -1,0 +1,167 @@
+"""Finds the value that a sentence of ordinary prose concludes with."""
+
+import functools
+import re
+
+from grpo_env.plugins.math.parse.units import SCALES, SMALL_NUMBERS, is_unit, measure
+
+MOST_VALUES = 40  # weighed in one sentence
+
+_MATH = (
+    r"\$\$(?:[^$]|\\\$){1,600}\$\$|\\\[.{1,600}?\\\]|\\\(.{1,600}?\\\)"
+    r"|(?<![\\$])\$(?!\d[\d,.]*(?:[\s,.;)]+(?:[a-zA-Z]{2}|[-+*/x×=] ?\$\d)|/\$?[a-z]))(?:\\\$|[^$\n]){1,600}\$(?![\d<])"
+)
+_DIGITS = r"(?:\d{1,3}(?:(?:,|,\\!|\{,\})\d{3})+(?!\d)(?:\.\d+)?|\d+,\d\d?(?![\d,])(?= ?[€$])|\d*\.\d+|\d+)"
+_NUMBER = (
+    rf"(?:(?<![\w)\]] )(?<![\w)\]])[-−]|(?<=[a-z]{{2}} )[-−])?(?:\\?[$€£])?(?<![\w.^_])(?:[-−](?=\d))??"
+    rf"(?:\d+ \d+/\d+|√?{_DIGITS}(?:[eE][-+]?\d+|\s?[×x*]\s?10\^\{{?-?\d+\}}?|\^\{{?-?\d+\}}?|[:/]{_DIGITS})?)"
+    rf"(?:π|√\d+|[½¼¾⅓⅔]|!(?!\s|$)| ?%| ?°| ?[ap]\.?m\b\.?| (?:percent|pct|degrees|{'|'.join(SCALES)})\b)?"
+)
+_TUPLE = r"[(\[] ?-?[\d./]+(?: ?, ?-?[\d./]+)+ ?[)\]]"
+# Formulas in plain text, such as 2x + 3, x > 5, 9 pi or sqrt(2). Letters that are usually units are not variables.
+_POWER = r"(?: ?\^ ?-?\w{1,6}|[²³])?"
+_SPECIAL = r"(?: ?pi\b|(?:sqrt|ln|log|sin|cos|tan|exp)\([^()]{1,40}\))"
+_PLAIN_NUMBER = r"\d{1,30}(?:\.\d{1,30})?"
+_TERM = rf"(?:(?:{_PLAIN_NUMBER})?(?:{_SPECIAL}|[a-cknprt-z](?![a-zA-Z']))|{_PLAIN_NUMBER}){_POWER}(?!\w|[.,]\d)"
+_CHAIN = rf"{_TERM}(?: ?(?:[-+*/×÷<>≤≥≠]|[<>!]=) ?{_TERM}){{1,12}}"
+_NAMED = rf"[a-z](?:_?\d)? ?= ?-?{_PLAIN_NUMBER}(?:/\d+)?"
+_FORMULA = (
+    rf"(?<![\w.,$^_\\/])(?:(?<![\w)] )-)?(?=[\da-z])(?:{_NAMED}(?:(?:,|,? or|,? and) {_NAMED})+(?![\w,]| ?[-+*/=])"
+    rf"|(?:{_CHAIN}|{_PLAIN_NUMBER}[nt-z]{_POWER})(?=[\s.*!]*$)|(?=[\d*]{{0,12}}{_SPECIAL})(?:{_CHAIN}|{_TERM}))"
+)
+VALUE = re.compile(
+    rf"{_MATH}|(?:\d+ ?)?-?\\[dt]?frac\{{[^{{}}]*\}}\{{[^{{}}]*\}}|{_TUPLE}|{_FORMULA}|{_NUMBER}", re.DOTALL
+)
+_SENTENCE_END = re.compile(rf"{_MATH}|(?P<end>(?<=[^\s.])(?<![ap]\.m)[.!?]+[*\"]*(?=\s|$)|\n)", re.DOTALL)
+_WORD_NUMBER = re.compile(rf"(?i)\b(?:is|are|be)\s+\**({'|'.join(SMALL_NUMBERS)})\b(?!-| (?:of|{'|'.join(SCALES)})\b)")
+_NEW_CLAUSE = re.compile(
+    r"(?i)\b(?:so|therefore|thus|hence|but|which (?:gives|means|makes|leaves)|and (?:he|she|they|we|it|then))\b"
+)
+_COPULA = re.compile(
+    r"(?i)(?:\b(?:is|are|was|were|be|equals?|get|gives(?: us)?|it's|of(?<=total of)|to(?<=equal to))|[=≈:])"
+    r"(?:\s|\*|:|\b(?:about|approximately|around|roughly|exactly|only|just|then|therefore)\b)*$"
+)
+_ASIDE = re.compile(
+    r"(?i)\b(?:in|for|after|before|of|than|over|on|at|per|every|each|from|by|within|least|most|all|the|these|step)\s+\**$"
+)
+_DENIAL = re.compile(
+    r"(?i)(?:\bnot|n't|\bnever)(?: be| equal| equal to)?\s+\**$|(?:≠|!=|\b(?:more|less|greater|fewer) than|"
+    r"\bat (?:least|most))\s*$"
+)
+_JOINT = re.compile(
+    r"(?i)[\s,;*]*(?:(?:[a-z]+,? )?(?:or|and)(?: (?:maybe|perhaps|possibly|even|else|it is|it's|it (?:could|"
+    r"might) be))?,?)?[\s*]*"
+)
+_SUBORDINATE = re.compile(
+    r"(?i)(?:\bto (?!get|obtain|find|yield|be\b)[a-z]+|, (?!giving|leaving|making|yielding|getting|total)[a-z]+ing|"
+    r"\b(?:if|when|with))(?: (?:his|her|their|the|he|she|they \w+))?\s+$"
+)
+_REMARK = re.compile(r"(?i)\W*(?:note|check|verif\w+|to (?:check|verify)|p\.?s)\b")
+_TENTATIVE = re.compile(r"(?i)\b(?:(?:could|might|may)(?: also)? be|maybe|perhaps|possibly)\b|^or\b")
+_UNIT = re.compile(r" ?([a-zA-Z]+/[a-zA-Z]+)\b(?![/^²³])| ?([a-zA-Z]{2,})(?![\w/^²³]| per\b| an?\b)| ?%")
+_BOLD = re.compile(r"\*\*([^*\n]{1,200})\*\*")
+
+
+def sentences(text: str) -> list[str]:
+    """Split at full stops and line ends, but never inside mathematics."""
+    ends = [found.end() for found in _SENTENCE_END.finditer(text) if found["end"]]
+    return [
+        part for start, end in zip([0, *ends], [*ends, len(text)], strict=True) if (part := text[start:end].strip())
+    ]
+
+
+def closing_value(text: str) -> str | None:
+    """The value in the last sentence that has one. A last sentence that only denies a value gives none."""
+    lines = [line.strip(" -*.") for line in text.strip().splitlines()[-2:]]
+    if len(lines) == 2 and all(map(VALUE.fullmatch, lines)):
+        return ", ".join(lines)  # a column of candidates
+    valued = (sentence for sentence in reversed(sentences(text)) if _values(sentence) or _WORD_NUMBER.search(sentence))
+    if (last := next(valued, None)) is None:
+        return None
+    if _REMARK.match(last):
+        last = next((sentence for sentence in valued if not _REMARK.match(sentence)), last)
+    value = value_in(last)
+    if value and _TENTATIVE.search(last) and len(_values(last)) == 1 and (earlier := next(valued, None)):
+        is_offered_too = _TENTATIVE.search(earlier) or _TENTATIVE.match(last)
+        return f"{value_in(earlier) or value} or {value}" if is_offered_too else value
+    return value
+
+
+def closing_word(text: str) -> str | None:
+    """The word that the last sentence ends on after "is", or the yes or no that the first begins with."""
+    if (opening := re.match(r"(?i)\W*(yes|no)[,.!*]", text)) and not re.search(r"(?i)\b(?:yes|no)[,.!]", text[3:]):
+        return opening[1]
+    closing = re.search(r"\b(?:is|are|was|be) (?:an? |the )?\**([A-Za-z]{2,})\W*$", text[-80:])
+    return closing[1] if closing else None
+
+
+def value_in(sentence: str, first: bool = False) -> str | None:
+    """The value that a sentence asserts, with any others that it offers beside it."""
+    values = _values(sentence)[:MOST_VALUES] if first else _values(sentence)[-MOST_VALUES:]
+    asserted = [value for value in values if not _DENIAL.search(_before(sentence, value))]
+    if not asserted:
+        return spelled[1] if (spelled := _WORD_NUMBER.search(sentence)) else None
+    at = values.index(asserted[0] if first else _concluding(sentence, asserted))
+    low = high = at
+    while (
+        low and _JOINT.fullmatch(sentence, values[low - 1].end(), values[low].start()) and values[low - 1] in asserted
+    ):
+        low -= 1
+    while high + 1 < len(values) and _JOINT.fullmatch(sentence, values[high].end(), values[high + 1].start()):
+        high += 1
+    if low < high:
+        joint = " or " if " or " in sentence[values[low].start() : values[high].end()] else ", "
+        return joint.join(value[0] for value in values[low : high + 1])
+    joint = sentence[values[at - 1].end() : values[at].start()].strip() if at else ""
+    if joint in ("≈", "to") and _COPULA.search(_before(sentence, values[at - 1])):
+        return f"{values[at - 1][0]} {joint.replace('to', 'or')} {values[at][0]}"
+    if re.match(r" to \d[\d.,]*\W*$", sentence[values[at].end() :]) and at + 1 < len(values):
+        return f"{values[at][0]} or {values[at + 1][0]}"  # a range
+    return values[at][0] + _unit(sentence, values[at].end())
+
+
+def _unit(sentence: str, start: int) -> str:
+    """The unit after a value, if it is one that can be converted."""
+    if not (found := _UNIT.match(sentence, start)):
+        return ""
+    rate, word = found.groups()
+    if rate:
+        return f" \\text{{{rate}}}" if measure(rate.replace("/", " / ")) else ""
+    return f" {found[0].strip()}" if not word or (is_unit(word) and word != "in") else ""
+
+
+@functools.lru_cache(maxsize=8)
+def _values(sentence: str) -> list[re.Match[str]]:
+    """A bare variable, as in "the value of $x$ is 5", is a value only where nothing else is."""
+    found = list(VALUE.finditer(sentence))
+    substantial = [value for value in found if re.search(r"[\d=<>]|\\(?:pi|infty|frac|sqrt)", value[0])]
+    return substantial or [value for value in found if _COPULA.search(_before(sentence, value))]
+
+
+def _before(sentence: str, value: re.Match[str]) -> str:
+    return sentence[max(0, value.start() - 40) : value.start()]
+
+
+def _concluding(sentence: str, values: list[re.Match[str]]) -> re.Match[str]:
+    """In the last clause: the bold value, else the one after "is" or "=", else the last that is not an aside."""
+    bold = [value for value in values if any(b.start() < value.start() < b.end() for b in _BOLD.finditer(sentence))]
+    start = max((found.end() for found in _NEW_CLAUSE.finditer(sentence, 0, values[-1].start())), default=0)
+    clause = bold or [value for value in values if value.start() >= start]
+    stated = [
+        value for value in clause if _COPULA.search(_before(sentence, value)) and not _is_operand(sentence, value)
+    ]
+    main = [value for value in clause if not _ASIDE.search(_before(sentence, value))]
+    main[1:] = [value for value in main[1:] if not _is_subordinate(sentence, value)]
+    return (stated or main or clause)[-1]
+
+
+def _is_subordinate(sentence: str, value: re.Match[str]) -> bool:
+    """The second number of "6 boxes to pack 72 eggs", or of "12 apples, 3 more than Sue"."""
+    is_comparison = re.match(r" (?:\w+ )?(?:more|less|fewer) than", sentence[value.end() :])
+    return bool(
+        _SUBORDINATE.search(_before(sentence, value)) or (is_comparison and sentence[: value.start()].endswith(", "))
+    )
+
+
+def _is_operand(sentence: str, value: re.Match[str]) -> bool:
+    return bool(re.match(r" ?[-+*/×x÷] ?[$\d(]", sentence[value.end() :]))

@@ -1,0 +1,60 @@
+"""Rewrites mathematics that prose spells out, so that "negative 5" and "5 squared" are never taken for 5."""
+
+import re
+from collections.abc import Callable
+
+from grpo_env.plugins.math.parse.units import SMALL_NUMBERS, is_unit
+
+_TENS = dict(zip("twenty thirty forty fifty sixty seventy eighty ninety".split(), range(20, 100, 10), strict=True))  # noqa: SIM905
+_PARTS = dict(zip("half third fourth fifth sixth seventh eighth ninth tenth".split(), range(2, 11), strict=True))  # noqa: SIM905
+_COUNT = rf"(?:(?<![\d.,])\d+|\b(?:{'|'.join(SMALL_NUMBERS)})\b)"
+_SIGNS = {"times": "*", "multiplied by": "*", "plus": "+", "minus": "-", "divided by": "/", "to the power of": "^"}
+_POWERS = {"squared": "^2", "cubed": "^3"}
+
+
+def _count(text: str) -> int | str:
+    return SMALL_NUMBERS.get(text.lower(), text)
+
+
+def _power(found: re.Match[str]) -> str:
+    is_area = found[2] and (is_unit(found[2]) or found[2] == "units")  # "25 squared feet"
+    return found[0] if is_area else _POWERS[found[1].lower()]
+
+
+# Each rewrite is tried only on text that holds one of its words.
+_REWRITES: list[tuple[tuple[str, ...], re.Pattern[str], str | Callable[[re.Match[str]], str]]] = [
+    (words, re.compile(pattern, re.IGNORECASE | re.ASCII), replacement)
+    for words, pattern, replacement in (
+        (
+            tuple(_TENS),
+            rf"\b({'|'.join(_TENS)})(?:[- ]({'|'.join(list(SMALL_NUMBERS)[1:10])}))?\b",
+            lambda found: str(_TENS[found[1].lower()] + SMALL_NUMBERS.get((found[2] or "").lower(), 0)),
+        ),
+        (("and a half",), rf"({_COUNT}) and a half\b", lambda found: f"{_count(found[1])}.5"),
+        (
+            tuple(_PARTS),
+            rf"({_COUNT})[- ]({'|'.join(_PARTS)})s?\b(?=[.,;*]|\s*$| of\b)",
+            lambda found: f"{_count(found[1])}/{_PARTS[found[2].lower()]}",
+        ),
+        (tuple(_POWERS), rf"(?<=\d) ({'|'.join(_POWERS)})\b(?=(?: (\w+))?)", _power),
+        (("factorial",), r"(?<![\d.])(\d+) factorial\b", r"(\1)!"),
+        (("root of",), r"\b(?:the )?square root of (\d+(?:\.\d+)?)", r"sqrt(\1)"),
+        (tuple(_SIGNS), rf"(?<=\d) ({'|'.join(_SIGNS)}) (?=\d)", lambda found: f" {_SIGNS[found[1].lower()]} "),
+        (("negative", "minus"), rf"\b(?:negative|(?<=is )minus) ({_COUNT})", lambda found: f"-{_count(found[1])}"),
+        (("out of",), r"(\b(?:answer|probability|chance|fraction)\b[^.\d\n]{1,80}\d+) out of (?=\d)", r"\1/"),
+        (("ratio", "odds"), r"(\b(?:ratio|odds)\b[^.\n]{0,80}?\b(?:is|are) \d+) to (?=\d)", r"\1:"),
+        (
+            ("option", "choice"),
+            r"\b(?:option|choice) \(?((?-i:[A-J]))\)? is (?:the )?(?:correct|right)\b(?: answer| one)?",
+            r"the answer is \1",
+        ),
+    )
+]
+
+
+def in_symbols(text: str) -> str:
+    lowered = text.lower()
+    for words, pattern, replacement in _REWRITES:
+        if any(word in lowered for word in words):
+            text = pattern.sub(replacement, text)
+    return text

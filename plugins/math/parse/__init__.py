@@ -1,0 +1,1 @@
+"""Reads LaTeX and plain text into a tree. Start at `reading.py`. It imports neither of its neighbours."""

@@ -1,0 +1,223 @@
+"""Rewrites LaTeX, Unicode and plain text into one spelling, and splits that into tokens."""
+
+import re
+import unicodedata
+from typing import Literal, NamedTuple
+
+from grpo_env.plugins.math.limits import Unsupported
+from grpo_env.plugins.math.parse.units import is_unit
+
+TEXT_START, TEXT_END = "\x02", "\x03"
+
+FUNCTIONS = frozenset(
+    "sin cos tan cot sec csc arcsin arccos arctan arccot arcsec arccsc asin acos atan sinh cosh tanh coth "  # noqa: SIM905
+    "ln lg log exp abs floor ceil min max gcd lcm".split()
+)
+GREEK = frozenset(
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau phi chi psi omega "  # noqa: SIM905
+    "Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega ell hbar".split()
+)
+_COMMANDS = {
+    "*": "times cdot ast",
+    "/": "div",
+    "<": "lt",
+    ">": "gt",
+    "≤": "le leq leqslant leqq",
+    "≥": "ge geq geqslant geqq",
+    "≠": "ne neq",
+    "≈": "approx simeq",
+    "=": "equiv",
+    "∈": "in",
+    "∪": "cup cupdot sqcup bigcup",
+    "∩": "cap",
+    "∖": "setminus backslash",
+    "±": "pm",
+    "∓": "mp",
+    "|": "mid vert lvert rvert",
+    "→": "to rightarrow",
+    "∞": "infty",
+    "∅": "emptyset varnothing",
+    "°": "circ degree textdegree",
+    "(": "langle",
+    ")": "rangle",
+    "[": "lbrack",
+    "]": "rbrack",
+    "⌊": "lfloor",
+    "⌋": "rfloor",
+    "⌈": "lceil",
+    "⌉": "rceil",
+    ":": "colon",
+    "…": "ldots dots cdots",
+    "\\{": "lbrace",
+    "\\}": "rbrace",
+    "\\frac ": "frac dfrac tfrac cfrac",
+    "\\binom ": "binom dbinom tbinom",
+    "\\epsilon ": "varepsilon",
+    "\\phi ": "varphi",
+    " or ": "lor vee",
+    " and ": "land wedge",
+    " for all ": "forall",
+    " ": "quad qquad left right big Big bigg Bigg bigl bigr Bigl Bigr biggl biggr displaystyle textstyle limits "
+    "mathbf boldsymbol bm bf rm it vec overrightarrow underline boxed fbox angle triangle",
+}
+_SPELLING = {command: spelling for spelling, commands in _COMMANDS.items() for command in commands.split()}
+_CHARACTERS = str.maketrans(
+    dict.fromkeys("−–—‐", "-")
+    | dict.fromkeys("×·⋅∗∙", "*")
+    | dict.fromkeys("÷⁄∕", "/")
+    | dict.fromkeys("~\u200b", " ")
+    | {"⩽": "≤", "⩾": "≥", "º": "°", "∘": "°", "⟨": "(", "⟩": ")", "、": ",", "。": ".", "∣": "|", "∠": " "}
+    | {"√": "\\root ", "∛": "\\root [3]", "ℝ": "\\mathbb{R}", "∑": "\\sum ", "∫": "\\int ", "或": " or ", "和": " and "}
+    | {unicodedata.lookup(f"GREEK SMALL LETTER {name.upper().replace('MBD', 'MD')}"): f"\\{name} "
+       for name in GREEK - {"ell", "hbar"} if name.islower()}
+    | {chr(0x2460 + n): f" {n + 1}," for n in range(9)}
+)  # fmt: skip
+_REWRITES = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (
+            r"\\(?:left|right)\.|\\[()\[\]]|\\[,;: ]|\\[hv]space\{[^{}]*\}|\\(?:begin|end)\{(?:align|gather|"
+            r"equation)\w*\*?\}",
+            " ",
+        ),
+        (r"(?<=\d)(?:,\\!\s*|\{,\})(?=\d{3})", ""),
+        (r"\\!|\\(?:text)?color\s*\{\w+\}", ""),
+        (r"\\dot\s*\{?(\d)\}?(?:(\d*)\\dot\s*\{?(\d)\}?)?", r"\\overline{\1\2\3}"),
+        (r"(\.\d{0,6}?)(\d{1,6}?)\2{2,}(?:\.\.\.|\\[lc]?dots)", r"\1\\overline{\2}"),
+        (r"\\\$|[€£¥₹]", "¤"),
+        (r"\$|`|\"", " "),
+        (r"\\([%*_#])", r"\1"),
+        (r"\\q?quad(?=[a-zA-Z])", " "),
+        (r"\\(?:text[a-z]*|mbox|mathrm|mathit|mathsf|operatorname)\s*\{([^{}]*)\}", rf"{TEXT_START}\1{TEXT_END}"),
+        (r"\\(?:text(?:bf|it|rm|normal)?|mbox|mathrm)\b", " "),
+        (r"\\pmod\s*\{?\s*(\w+)\}?|\(\s*\x02?\s*\\?mod\s*\x03?\s*(\w+)\s*\)", " "),
+        (r"(?<=\d)\^?\{?\x02?(?:st|nd|rd|th)\b(?:\x03\}|\x03|(?<=\{\w\w)\})?", " "),
+    )
+]
+_LATE_REWRITES = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"\^\s*(?:°|\{\s*°\s*\})", "°"),
+        (r"(?<=\S)\s?\*\*\s?(?=[\w(-])", "^"),
+        (r"\*\*", ""),
+        (r"<=", "≤"),
+        (r">=", "≥"),
+        (r"(?<!\d)!=|\\not\s*=", "≠"),
+        (r"\+/-", "±"),
+        (r"(?<=[)\]])\s*U\s*(?=[(\[])", "∪"),
+        (r"(?<=\d) x (?=\d)", "*"),
+        (r"(?<![\d.])(\d{1,3})((?: \d{3})+)(?![\d/])", lambda found: found[0].replace(" ", "")),
+    )
+]
+_SCRIPTS = re.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ⁿ]+|[₀-₉]+|[¼-¾⅐-⅞]")
+_COMMAND = re.compile(r"\\\\|\\([a-zA-Z]+)")
+
+
+def normalise(text: str) -> str:
+    text = text.replace(TEXT_START, "").replace(TEXT_END, "")
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", _SCRIPTS.sub(_script, text).translate(_CHARACTERS))
+    if "\\\\begin" in text or ("\\\\" in text and "\\begin" not in text):  # escaped once too often
+        text = text.replace("\\\\", "\\")
+    text = text.replace("\\\\", "\x04")
+    for pattern, replacement in _REWRITES:
+        text = pattern.sub(replacement, text)
+    text = _COMMAND.sub(lambda found: _SPELLING.get(found[1], found[0]), text)
+    for late_pattern, late_replacement in _LATE_REWRITES:
+        text = late_pattern.sub(late_replacement, text)
+    return " ".join(text.replace("\x04", "\\\\ ").split()).strip(" ,;").removesuffix(".").strip(" ,")
+
+
+def _script(found: re.Match[str]) -> str:
+    plain = unicodedata.normalize("NFKC", found[0]).replace("−", "-")
+    if "⁄" in plain:
+        return "\\frac{" + plain.replace("⁄", "}{") + "}"
+    return f"{'_' if '₀' <= found[0][0] <= '₉' else '^'}{{{plain}}}"
+
+
+def without_markup(normalised: str) -> str:
+    return " ".join(normalised.replace(TEXT_START, " ").replace(TEXT_END, " ").split())
+
+
+class Token(NamedTuple):
+    kind: Literal["number", "name", "word", "function", "sign", "end"]
+    text: str
+    spaced: bool = False  # white space comes before it
+
+
+_TOKEN = re.compile(
+    r"(\s*)(?:(?P<number>(?:[0-9]*\.[0-9]*\\(?:overline|bar)\s*(?:\{[0-9]+\}|[0-9])|[0-9]*\.[0-9]*\([0-9]+\)(?!\S)"
+    r"|(?:[0-9]*\.[0-9]+|[0-9]+(?:\.(?![.\s]*\w))?)(?:[eE][-+]?[0-9]+(?![\w.]))?))"
+    r"|(?P<sign>\\(?:begin|end|mathbb)\s*\{\w+\}|\\\\|\\[{}])|\\(?P<command>[a-zA-Z]+)"
+    r"|(?P<letters>[a-zA-Z]+(?:'s\b)?|[^\W\da-zA-Z_]+)|(?P<other>\S))"
+)
+_KEYWORDS = {"sqrt": "\\root", "frac": "\\frac", "and": "and", "or": "or"}
+_KEYWORDS |= dict.fromkeys(("inf", "infty", "infinity", "oo"), "∞") | dict.fromkeys(
+    ("percent", "percentage", "pct"), "%"
+)
+_KEYWORDS |= dict.fromkeys(("degree", "degrees", "deg"), "°")
+_SIGN_COMMANDS = frozenset(
+    {"frac", "binom", "sqrt", "root", "overline", "bar", "hat", "sum", "prod", "int", "lim", "choose", "over"}
+)
+_SHORT_WORDS = frozenset(
+    {"no", "yes", "not", "is", "the", "for", "of", "to", "per", "all", "odd", "are", "one", "two", "six", "ten", "if"}
+)
+_GLUED = re.compile(
+    "|".join(sorted([*FUNCTIONS - {"asin", "acos", "atan", "abs"}, "sqrt", "pi"], key=len, reverse=True)) + "|."
+)
+
+
+def tokenise(normalised: str) -> list[Token]:
+    tokens: list[Token] = []
+    in_text = pending_space = False
+    for found in _TOKEN.finditer(normalised):
+        kind = found.lastgroup
+        text, spaced = found[kind or 0], pending_space or bool(found[1])
+        if pending_space := text in (TEXT_START, TEXT_END):
+            in_text = text == TEXT_START
+        elif kind == "number":
+            tokens.append(Token("number", text, spaced))
+        elif kind == "command":
+            tokens.append(_command(text, spaced))
+        elif kind == "letters":
+            tokens += _letters(text, spaced, in_text, tokens[-1] if tokens else None)
+        else:
+            tokens.append(Token("sign", text.replace(" ", ""), spaced))
+    return [*tokens, Token("end", "")]
+
+
+def _command(name: str, spaced: bool) -> Token:
+    if name in FUNCTIONS:
+        return Token("function", name, spaced)
+    if name in GREEK:
+        return Token("name", name, spaced)
+    if name not in _SIGN_COMMANDS:
+        raise Unsupported(f"the command \\{name} is not known")
+    return Token("sign", f"\\{name}", spaced)
+
+
+def _letters(run: str, spaced: bool, in_text: bool, before: Token | None) -> list[Token]:
+    """A run of letters is a keyword, a function, a word, or variables side by side."""
+    follows_value = before is not None and (before.kind in ("number", "word") or before.text in ("}", "°", "pi"))
+    if run.lower() in _KEYWORDS and (len(run) > 3 or run.islower() or in_text):
+        return [Token("sign", _KEYWORDS[run.lower()], spaced)]
+    if run in FUNCTIONS and not (run == "min" and follows_value) and not (run == "sec" and in_text and follows_value):
+        return [Token("function", run, spaced)]
+    if run in GREEK and (len(run) > 2 or run == "pi"):
+        return [Token("name", run, spaced)]
+    if len(run) == 1 and run.isascii():
+        return [Token("word" if in_text and follows_value and run not in "eid" else "name", run, spaced)]
+    if (
+        in_text
+        or not run.isascii()
+        or (run.lower() in _SHORT_WORDS and (spaced or not before or len(run) > 2))
+        or (follows_value and is_unit(run))
+    ):
+        return [Token("word", run, spaced)]
+    if run.isupper():
+        return [Token("name", run, spaced)]  # a segment or an ordering: ACB is not ABC
+    parts = _GLUED.findall(run)
+    has_vowel = any(letter in "aeiou" for letter in run[1:])
+    if has_vowel and len(parts) > (2 if follows_value and spaced else 3):
+        return [Token("word", run, spaced)]
+    return [token for at, part in enumerate(parts) for token in _letters(part, spaced and not at, False, None)]

@@ -1,0 +1,216 @@
+"""The parser's upper half: lists, relations, sets, matrices, and values with units or labels."""
+
+from grpo_env.plugins.math.limits import Unreadable, Unsupported
+from grpo_env.plugins.math.parse.expressions import ExpressionParser
+from grpo_env.plugins.math.parse.notation import tokenise
+from grpo_env.plugins.math.parse.tree import (
+    Apply,
+    Group,
+    Matrix,
+    Node,
+    Quantity,
+    Relation,
+    Symbol,
+    Words,
+    apply,
+    number,
+)
+from grpo_env.plugins.math.parse.units import QUALIFIERS, SCALES, SMALL_NUMBERS, measure
+
+_RELATIONS = ("=", "≈", "≠", "<", ">", "≤", "≥", "∈")
+_SET_OPERATIONS = {"∪": "union", "∩": "intersection", "∖": "difference"}
+_ITEM_ENDS = frozenset({"", ",", ";", "and", "or", ")", "]", "}", "\\}", "&", "\\\\"})
+
+
+def parse(normalised: str) -> Node:
+    parser = Parser(tokenise(normalised))
+    node = parser.rows()
+    if parser.next.kind != "end":
+        raise parser.surprise()
+    return node
+
+
+class Parser(ExpressionParser):
+    def rows(self) -> Node:
+        rows = [self._list()]
+        while self.take(";"):
+            rows.append(self._list())
+        return rows[0] if len(rows) == 1 else Group(";", tuple(rows))
+
+    def _list(self) -> Node:
+        items, joints = [self._item()], set()
+        while joint := self.take(",", "and", "or"):
+            joints |= {joint, self.take("and", "or")}
+            items.append(self._item())
+        return items[0] if len(items) == 1 else Group("or" if "or" in joints else ",", tuple(items))
+
+    def _item(self) -> Node:
+        if self.next.kind != "word":
+            return self._relation()
+        words = self._words()
+        if self.next.text in _ITEM_ENDS:
+            first = words[0].lower()
+            return (
+                number(SMALL_NUMBERS[first])
+                if first in SMALL_NUMBERS and len(words) == 1
+                else Words(" ".join(words).lower())
+            )
+        self._refuse_qualifiers(words)
+        if self.take(":", "="):
+            return Relation(("=",), (Symbol(" ".join(words).lower()), self._relation()))
+        self.take("≈")
+        return self._relation()
+
+    def _words(self) -> list[str]:
+        words = [self.pop().text]
+        while self.next.kind == "word" or (self.next.text in ("-", "'", "a") and self.ahead(1).kind == "word"):
+            words.append(self.pop().text)
+        return words
+
+    @staticmethod
+    def _refuse_qualifiers(words: list[str]) -> None:
+        if found := QUALIFIERS.intersection(word.lower() for word in words):
+            raise Unsupported(f"{min(found)!r} qualifies the value")
+
+    def _relation(self) -> Node:
+        self.take("≈")
+        items, signs = [self._sets()], []
+        while sign := self.take(*_RELATIONS):
+            signs.append(sign)
+            items.append(self._sets())
+        return Relation(tuple(signs), tuple(items)) if signs else items[0]
+
+    def _sets(self) -> Node:
+        items, signs = [self._ratio()], []
+        while sign := self.take(*_SET_OPERATIONS):
+            signs.append(sign)
+            items.append(self._ratio())
+        if len(set(signs)) > 1:
+            raise Unsupported("it mixes set operations without brackets")
+        return Apply(_SET_OPERATIONS[signs[0]], tuple(items)) if signs else items[0]
+
+    def _ratio(self) -> Node:
+        parts = [self._quantity()]
+        while self.take(":"):
+            parts.append(self._quantity())
+        return parts[0] if len(parts) == 1 else Apply("ratio", tuple(parts))
+
+    def _quantity(self) -> Node:
+        is_money = self._take_currency()
+        value = self.sum()
+        while self.next.text.lower() in SCALES:
+            value = apply("mul", value, number(SCALES[self.pop().text.lower()]))
+        unit = self._unit()
+        if unit and self.next.kind == "number" and self.ahead(1).kind == "word":  # 2 hours 30 minutes
+            rest, large, small = self.sum(), measure(unit), measure(self._unit())
+            if not large or not small or large[0] != small[0]:
+                raise Unsupported("it holds more than one value")
+            value = apply("add", value, apply("mul", rest, number(small[1] / large[1])))
+        unit = "¤" if is_money else unit
+        return Quantity(value, unit) if unit else value
+
+    def _take_currency(self) -> bool:
+        if self.next.text == "-" and self.ahead(1).text == "¤":
+            del self.tokens[self.at + 1]
+            return True
+        return bool(self.take("¤"))
+
+    def _unit(self) -> str:
+        words: list[str] = []
+        while True:
+            if self.next.kind == "word" or self.next.text == "¤":
+                words.append(self.pop().text)
+            elif self.next.text in ("/", "*", "-") and (
+                self.ahead(1).kind == "word" or (words and self.ahead(1).kind == "name")
+            ):
+                words += [self.pop().text, self.pop().text]
+            elif words and self.take("^"):
+                words += ["^", self._subscript()]
+            elif words and self.take("."):
+                continue
+            else:
+                break
+        self._refuse_qualifiers(words)
+        if words[:1] in (["squared"], ["cubed"]):
+            raise Unsupported(f"{words[0]!r} qualifies the value")
+        return " ".join(words)
+
+    def bracketed(self) -> Node:
+        outer, self._in_bars = self._in_bars, False
+        with self.nested():
+            node = self._bracketed()
+        self._in_bars = outer
+        return node
+
+    def _bracketed(self) -> Node:
+        if self.take("∅"):
+            return Group("{}", ())
+        if self.take("\\mathbb{R}"):
+            return Group("()", (apply("neg", Symbol("infty")), Symbol("infty")))
+        if self.next.text.startswith("\\mathbb"):
+            return Symbol(self.pop().text)
+        if self.next.text.startswith("\\begin"):
+            return self._matrix(self.pop().text.removeprefix("\\begin"))
+        if self.take("\\{"):
+            return self._set()
+        if self.take("{"):
+            inner = self.rows()
+            if command := self.take("\\choose", "\\over"):
+                lower = self.sum()
+                inner = (
+                    apply("binomial", inner, lower)
+                    if command == "\\choose"
+                    else apply("mul", inner, apply("inverse", lower))
+                )
+            self.expect("}")
+            return Group("{}", inner.items) if _is_list(inner) and isinstance(inner, Group) else inner
+        kind = self.expect("(", "[")
+        inner = self.rows()
+        kind += self.expect(")", "]")
+        if isinstance(inner, Group) and _is_list(inner):
+            return _as_matrix(inner, kind) or Group(kind, inner.items)
+        if kind not in ("()", "[]"):
+            raise Unreadable("its brackets do not match")
+        return inner
+
+    def _set(self) -> Node:
+        if self.take("\\}"):
+            return Group("{}", ())
+        bar = next(
+            (n for n in (1, 3) if self.ahead(n).text in ("|", ":") and (n == 1 or self.ahead(1).text == "∈")), None
+        )
+        is_builder = self.next.kind == "name" and bar is not None and (bar == 1 or self.ahead(2).text == "\\mathbb{R}")
+        self.at += bar + 1 if is_builder and bar else 0
+        inner = self.rows()
+        self.expect("\\}")
+        if is_builder:
+            return inner
+        return Group("{}", inner.items if isinstance(inner, Group) and _is_list(inner) else (inner,))
+
+    def _matrix(self, environment: str) -> Node:
+        if not environment.endswith(("matrix}", "array}")) or environment == "{vmatrix}":
+            raise Unsupported(f"the environment {environment} is not known")
+        if environment == "{array}":
+            self._subscript()
+        rows: list[list[Node]] = []
+        while not self.take(f"\\end{environment}"):
+            rows.append([self._relation()])
+            while self.take("&"):
+                rows[-1].append(self._relation())
+            self.take("\\\\")
+        if len({len(row) for row in rows}) != 1:
+            raise Unreadable("the matrix's rows differ in length")
+        return Matrix(len(rows[0]), tuple(cell for row in rows for cell in row))
+
+
+def _is_list(node: Node) -> bool:
+    return isinstance(node, Group) and node.kind in (",", ";", "or")
+
+
+def _as_matrix(inner: Group, brackets: str) -> Matrix | None:
+    """[1, 2; 3, 4] and [[1, 2], [3, 4]]."""
+    row_kind = "," if inner.kind == ";" else "[]"
+    rows = [row.items for row in inner.items if isinstance(row, Group) and row.kind == row_kind]
+    if len(rows) < len(inner.items) or len(set(map(len, rows))) != 1 or brackets not in ("[]", "()"):
+        return None
+    return Matrix(len(rows[0]), tuple(cell for row in rows for cell in row))

@@ -1,0 +1,150 @@
+import dataclasses
+import itertools
+import random
+
+import numpy as np
+import pytest
+
+from grpo_env import Task
+from grpo_env.evals.analysis import Analyst
+from grpo_env.evals.statistics.estimates import Ratio, pass_at_k, share_estimate
+from grpo_env.evals.statistics.summary import Summariser
+from grpo_env.evals.traces import Trace
+from grpo_env.registry.host import PluginHost
+
+ANALYST = Analyst(PluginHost())
+DOUBT = "Hmm, that can't be right."
+
+
+def summarise(rows, **context):
+    summariser = Summariser(ANALYST.behaviours, **context)
+    traces = [
+        Trace(
+            Task(prompt=f"Problem {row['problem']}", columns=row),
+            row["completion"],
+            step=row.get("step", 0),
+            split="eval",
+            correct=row.get("correct"),
+            extracted=row.get("said"),
+        )
+        for row in rows
+    ]
+    for trace, annotation in zip(traces, ANALYST.annotate(traces, None), strict=True):
+        summariser.add(dataclasses.replace(trace, annotation=annotation))
+    return summariser.summary()
+
+
+def planted(chances, lengths=(8, 8), seed=0, problems=150):
+    """Two steps of traces in which each sentence is a doubt with that step's chance."""
+    source = random.Random(seed)
+    return [
+        {
+            "step": 50 * at,
+            "problem": problem,
+            "completion": " ".join(DOUBT if source.random() < chance else f"We add {n} to it." for n in range(length)),
+        }
+        for at, (chance, length) in enumerate(zip(chances, lengths, strict=True))
+        for problem in range(problems)
+    ]
+
+
+def reflection(rows, **context):
+    return summarise(rows, **context).findings[0]
+
+
+@pytest.mark.parametrize(
+    ("chances", "outcome"),
+    [
+        ((0, 0.05), "emerged"),
+        ((0.03, 0.12), "amplified"),
+        ((0.12, 0.03), "declined"),
+        ((0.1, 0.1), "present from the start"),
+        ((0, 0), "absent"),
+    ],
+)
+def test_a_planted_change_is_named(chances, outcome):
+    assert reflection(planted(chances)).outcome == outcome
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_shuffled_steps_show_no_rise(seed):
+    rows = planted((0, 0.1), seed=seed)
+    steps = random.Random(seed).sample([row["step"] for row in rows], len(rows))
+    assert (
+        reflection([row | {"step": step} for row, step in zip(rows, steps, strict=True)]).outcome
+        == "present from the start"
+    )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_traces_that_only_grow_longer_show_no_rise(seed):
+    finding = reflection(planted((0.03, 0.03), lengths=(5, 40), seed=seed))
+    assert finding.after.value > 2 * finding.before.value
+    assert finding.outcome == "present from the start"
+    assert "moved with the length" in finding.note
+
+
+def test_few_problems_are_too_little_data_however_many_traces():
+    assert reflection(planted((0, 0.5), problems=5) * 40).outcome == "too little data"
+
+
+def test_it_notes_what_was_asked_for():
+    summary = summarise(planted((0, 0.1)), instructions="Double-check your work.", verifiers=["math", "format"])
+    notes = {finding.behaviour: finding.note for finding in summary.findings}
+    assert (notes["reflection"], notes["self_correction"]) == ("The prompt asks for it.", "")
+    assert "reward" in notes["format"]
+
+
+def test_intervals_are_resampled_by_problem():
+    problems, values = np.arange(30.0), np.arange(30.0) % 2
+    assert Ratio.of(problems.repeat(50), values.repeat(50)).estimate() == Ratio.of(problems, values).estimate()
+    assert Ratio.of(problems, values).estimate().low == pytest.approx(0.5 - 1.96 * 0.5 / 30**0.5, abs=0.04)
+
+
+def test_a_rare_behaviour_gets_no_tighter_bound_than_an_absent_one():
+    problems = np.arange(160) // 8
+    never, once = (share_estimate(Ratio.of(problems, 1.0 * (np.arange(160) < seen))) for seen in (0, 1))
+    assert 0.1 < never.high < once.high
+
+
+def test_the_association_is_not_fooled_by_hard_problems_drawing_more_reflection():
+    rows = [
+        {
+            "problem": problem,
+            "correct": problem % 2 == 0,
+            "completion": DOUBT if at < (3 if problem % 2 else 1) else "Fine.",
+        }
+        for problem in range(40)
+        for at in range(4)
+    ]
+    link = summarise(rows).associations["reflection"]
+    assert (link.groups, link.difference.value) == (40, 0)
+
+
+def test_pass_at_k_equals_the_count_over_all_subsets():
+    subsets = list(itertools.combinations([1, 1, 0, 0, 0, 0, 0], 3))
+    assert pass_at_k(7, 2, 3) == pytest.approx(sum(map(any, subsets)) / len(subsets))
+
+
+def test_pass_rates_and_majority_vote():
+    votes = ["RRab", "Raaa", "RRaa", "abcd"]
+    rows = [
+        {"problem": at, "completion": said, "said": said, "correct": said == "R"}
+        for at, each in enumerate(votes)
+        for said in each
+    ]
+    rates = {name: estimate.value for name, estimate in summarise(rows).pass_rates.items()}
+    assert (rates["pass@1"], rates["pass@4"], rates["majority vote"]) == (5 / 16, 3 / 4, 1.5 / 4)
+
+
+@pytest.mark.parametrize("has_levels", [True, False])
+def test_length_against_difficulty(has_levels):
+    rows = [
+        {"problem": at, "step": step, "correct": at < 20, "completion": "word " * (5 + at % 3 + step * (at >= 20))}
+        | ({"level": "Level 10" if at >= 20 else "Level 9"} if has_levels else {})
+        for step in (0, 30)
+        for at in range(40)
+    ]
+    difficulty = summarise(rows).difficulty
+    assert "thinking is longer on the hardest" in difficulty.finding
+    assert ("level" in difficulty.basis) == has_levels

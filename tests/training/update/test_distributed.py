@@ -1,0 +1,56 @@
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+import transformers
+
+from grpo_env.runs import Run
+from tests import tiny
+from tests.needs import ROOT
+from tests.training.update.ranks import CASES, gradients
+
+
+def torchrun(*arguments):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
+    launcher += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    loopback = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0", "PYTHONPATH": str(ROOT)}
+    done = subprocess.run(
+        [*launcher, *map(str, arguments)], env=os.environ | loopback, capture_output=True, text=True, timeout=400
+    )
+    assert done.returncode == 0, done.stderr[-6000:]
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def results(model, tmp_path_factory):
+    torchrun(ROOT / "tests" / "training" / "update" / "ranks.py", model, out := tmp_path_factory.mktemp("ranks"))
+    return out
+
+
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("parallel", ["ddp", "fsdp"])
+def test_two_ranks_give_the_update_of_one_process(results, parallel, case):
+    (theirs, their_metrics), (ours, our_metrics) = (
+        torch.load(results / f"{parallel}.pt")[case],
+        gradients(case, parallel),
+    )
+    assert (theirs - ours).norm() < 1e-3 * ours.norm()
+    for name in ("loss", "grad_norm"):
+        assert their_metrics[name] == pytest.approx(our_metrics[name], rel=1e-3, abs=1e-6)
+
+
+@pytest.mark.parametrize("parallel", ["ddp", "fsdp"])
+def test_two_ranks_write_one_run_and_resume_it(results, parallel):
+    resumed, unbroken = Run(results / f"{parallel}-resumed"), Run(results / f"{parallel}-unbroken")
+    assert tiny.timeless(resumed) == tiny.timeless(unbroken)
+    assert len({row["task_id"] for row in tiny.rollouts(resumed)}) == 4 * 3
+    assert max(row["sampler/gap"] for row in tiny.timeless(resumed)[1:]) < 1e-4
+    assert transformers.AutoModelForCausalLM.from_pretrained(resumed.model).config.tie_word_embeddings
+
+
+def test_train_py_runs_under_torchrun_with_fewer_prompts_than_ranks(model, tmp_path):
+    recipe = tiny.recipe(model, tmp_path / "job.toml", prompts_per_step=1)
+    assert torchrun(ROOT / "train.py", recipe, "--out", tmp_path / "run") == f"{tmp_path / 'run'}\n"
+    assert len(tiny.rollouts(Run(tmp_path / "run"))) == 2 * 4
