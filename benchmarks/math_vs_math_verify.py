@@ -1,6 +1,7 @@
 """Accuracy and speed of the `math` verifier beside Math-Verify, each in a process of its own."""
 
 import argparse
+import hashlib
 import json
 import subprocess
 import sys
@@ -20,12 +21,19 @@ def load(path: Path) -> list[Row]:
 
 
 def is_set_aside(row: Row) -> bool:
-    """A third of verdicts.jsonl, which was not read while the rules were written."""
+    """A third of the rows, which was not read while the rules were written. In the newer files it goes by problem."""
+    if "#" in row["source"]:
+        return hashlib.sha256(row["source"].rpartition(":")[2].encode()).digest()[0] % 3 == 0
     return zlib.crc32(row["id"].encode()) % 3 == 0
 
 
 def suites(data: Path) -> dict[str, list[Row]]:
-    found = {name: load(data / "math" / f"{name}.jsonl") for name in ("verdicts", "tricky", "peer_suite")}
+    found = {
+        name: load(data / "math" / f"{name}.jsonl") for name in ("verdicts", "tricky", "tricky_more", "peer_suite")
+    }
+    found["contests"] = [
+        row for row in load(data / "math" / "contests.jsonl") if "note" not in row
+    ]  # not matters of policy
     solved = {
         "math500": [(row["answer"], row["solution"]) for row in load(data / "math" / "math500.jsonl")],
         "gsm8k": [(row["answer"].split("#### ")[1], row["answer"]) for row in load(data / "math" / "gsm8k_test.jsonl")],
@@ -40,33 +48,49 @@ def suites(data: Path) -> dict[str, list[Row]]:
     return found
 
 
-def ours() -> Callable[[str, str], bool | None]:
+def ours() -> Callable[[Row], bool | None]:
     from grpo_env import Task
     from grpo_env.plugins.math.verifier import Math
 
-    def judge(gold: str, completion: str) -> bool | None:
-        verdict = Math()(completion, Task(answer=gold))
+    def judge(row: Row) -> bool | None:
+        verdict = Math(**row.get("options", {}))(row["completion"], Task(answer=row["answer"]))
         return None if verdict.status == "error" else verdict.passed
 
     return judge
 
 
-def math_verify() -> Callable[[str, str], bool | None]:
+def math_verify() -> Callable[[Row], bool | None]:
     from math_verify import parse, verify
 
-    return lambda gold, completion: verify(
-        parse(gold if "$" in gold or "boxed" in gold else f"${gold}$"), parse(completion)
-    )
+    def judge(row: Row) -> bool:
+        gold = str(row["answer"])
+        return verify(parse(gold if "$" in gold or "boxed" in gold else f"${gold}$"), parse(row["completion"]))
+
+    return judge
+
+
+def gold_answers(data: Path) -> None:
+    from grpo_env import Task
+    from grpo_env.plugins.math.gold import gold_of
+
+    rows, judge = load(data / "math" / "golds.jsonl"), ours()
+    for label, some in (("golds", rows), ("  set aside", list(filter(is_set_aside, rows)))):
+        golds = [
+            (row, gold_of(Task(answer=row["answer"]))) for row in some if judge(row | {"completion": ""}) is not None
+        ]
+        accepted = sum(bool(judge(row | {"completion": f"\\boxed{{{gold.text}}}"})) for row, gold in golds)
+        text, sentences = sum(gold.is_only_text for _, gold in golds), sum(gold.is_sentence for _, gold in golds)
+        print(f"{label:22}{len(some):6}  {accepted} accept themselves; {text} are only text, and {sentences} sentences")
 
 
 def measure(side: str, data: Path) -> None:
     judge = {"ours": ours, "math-verify": math_verify}[side]()
-    judge("\\frac{1}{2}", "\\boxed{0.5}")
+    judge({"answer": "\\frac{1}{2}", "completion": "\\boxed{0.5}"})
     results = defaultdict(list)
     for name, rows in suites(data).items():
         for row in rows:
             started = time.perf_counter()
-            results[name].append((judge(str(row["answer"]), row["completion"]), time.perf_counter() - started))
+            results[name].append((judge(row), time.perf_counter() - started))
     print(json.dumps(results))
 
 
@@ -100,6 +124,8 @@ def main() -> None:
         if name == "verdicts":
             parts |= {f"  {s}": lambda row, s=s: row["source"] == s for s in sorted({row["source"] for row in rows})}
             parts |= {"  plain numeric": lambda row: row["source"] in NUMERIC_SOURCES, "  set aside": is_set_aside}
+        if name == "contests":
+            parts["  set aside"] = is_set_aside
         for label, keep in parts.items():
             places = [at for at, row in enumerate(rows) if keep(row)]
             line(label, [rows[at] for at in places], *([side[name][at] for at in places] for side in sides))
@@ -107,10 +133,10 @@ def main() -> None:
             if (
                 args.misses
                 and verdict != row.get("correct", verdict)
-                and not (name == "verdicts" and is_set_aside(row))
+                and not (name in ("verdicts", "contests") and is_set_aside(row))
             ):
-                print(f"    said {verdict}: {row['answer'][-100:]!r} against {row['completion'][-200:]!r}")
-    return None
+                print(f"    said {verdict}: {str(row['answer'])[-100:]!r} against {row['completion'][-200:]!r}")
+    return gold_answers(args.data)
 
 
 if __name__ == "__main__":

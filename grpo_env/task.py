@@ -44,9 +44,14 @@ class Task:
     @property
     def answer_text(self) -> str:
         """The answer as text, spelled as in its file. Empty when there is none."""
-        if isinstance(self.answer, list | dict):
-            return json.dumps(self.answer, ensure_ascii=False, default=str)
-        return "" if self.answer is None else str(self.answer)
+        return as_text(self.answer)
+
+
+def as_text(value: object) -> str:
+    """A cell as its file spelled it: a list or an object is JSON, and null is empty."""
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return "" if value is None else str(value)
 
 
 def is_message(value: object) -> bool:

@@ -5,13 +5,29 @@ import re
 import string
 
 from grpo_env import Task, Verdict, verifier
-from grpo_env.rewards.replies import final_answer
+from grpo_env.plugins.math.extract.afterthoughts import retraction
+from grpo_env.plugins.math.extract.hindsight import without_hindsight
+from grpo_env.plugins.math.extract.spoken import in_symbols
+from grpo_env.rewards.replies import after_thinking, final_answer
 from grpo_env.task import Prompt
 
-_LETTERS = r"[(*]*(?:[A-Z]\b(?!'| (?!or\b|and\b|is\b|because\b|since\b)[a-z]{2})|(?<=\()[a-z](?=\)))[)*]*"
-_OFFER = re.compile(rf"{_LETTERS}(?:(?:\s*[,/&]\s*|\s+)(?:(?:or|and|maybe) )*{_LETTERS})*")
-_STATED = re.compile(r"(?i)\b(?:answer|option|choice)(?: is| would be)?[*:\s]+")
-_NO_CORRECTION = re.compile(r"(?i)\W*(?:(?:or|maybe|the|final|answer|is)\W+)*")
+_CAPITAL = r"(?:[B-HJ-Z]|[AI](?! (?!or\b|and\b|is\b|because\b|since\b)[a-z]{2}))\b(?!')"  # not the words "A" and "I"
+_LETTER = rf"[(*$]*(?:{_CAPITAL}|[a-z](?=[)*]*(?:[.,}}<]|\s*$|\s+or\b)|\)))[)*$]*"
+_DOUBT = r"(?:or|and|but|maybe|perhaps|possibly|probably|else|also|either|it|could|might|be|option)"
+_ANOTHER = rf"[\s,/&.;(]*(?:(?i:{_DOUBT})[ ,]+)*(?<![a-zA-Z]){_LETTER}(?! ?(?:is|are|was|would|does)\b)"
+_OFFER = re.compile(rf"(?:(?i:option|choice|either) )?{_LETTER}(?:{_ANOTHER})*")
+_STATEMENT = re.compile(
+    r"""(?ix)
+    \b(?:answer|(?:correct|right|best|closest)[ ](?:option|choice)) (?:[ ](?:is|(?:would|should|must)[ ]be))? [*:\s]+
+    | \bI(?:'d|'ll|[ ]would|[ ]will)?[ ](?:choose|pick|select|go[ ]with)[*:\s]+
+    | <answer>\s* | \\boxed\{\s* | \#{4}\s*
+    | \b(?=(?:(?:option|choice)[ ])?\(?(?-i:[A-Z])\)?[ ]is[ ](?:the[ ])?(?:correct|right|best)\b)"""
+)
+_ASIDE = re.compile(r"(?i)\b(?:it|that)(?:'s| is| must be| should be| has to be)\s+|\b(?:so|therefore|thus),? |^\s*")
+_ONLY_FILLER = re.compile(rf"(?i)(?:\W|\b(?:{_DOUBT}|the|answer|is|boxed)\b)*")
+_DISMISSED = re.compile(r"(?i) (?:is|are|would be) (?:not|wrong|incorrect|false)|n't")
+_FONT = re.compile(r"\\(?:text\w*|math\w+)\s*\{([^{}]*)\}")
+LAST_CHARACTERS = 2000
 
 
 @verifier(in_host=True, concurrency=1)
@@ -45,28 +61,47 @@ class Choice:
         return letters.pop()
 
     def __call__(self, completion: str, task: Task) -> Verdict:
-        gold, options, text = self.reference(task), _options(task), final_answer(completion)[-2000:]
-        picked = _stated_letters(text)
-        picked = picked or {
-            letter for letter, option in options.items() if option.casefold() == text.rstrip(".").casefold()
-        }
-        picked = picked or ({text.upper()} if len(text) == 1 else set())
+        gold, options = self.reference(task), _options(task)
+        text = _FONT.sub(r"\1", without_hindsight(in_symbols(after_thinking(completion)[-LAST_CHARACTERS:])))
+        picked = _named_option(text, options) or _stated_letters(text, _STATEMENT) or _stated_letters(text, _ASIDE)
         if len(picked) != 1:
             return Verdict(0, f"picks {', '.join(sorted(picked)) or 'no option'}", feedback="Pick exactly one option.")
         return Verdict(picked == {gold}, f"picks {min(picked)}; the answer is {gold}", min(picked))
 
 
-def _stated_letters(text: str) -> set[str]:
-    """The letters of the last statement, and of those just before it that nothing has taken back."""
-    starts = (0, *(stated.end() for stated in _STATED.finditer(text)))
-    said = [offer for start in starts if (offer := _OFFER.match(text, start))]
+def _named_option(text: str, options: dict[str, str]) -> set[str]:
+    """The options whose text is all that the reply gives, where it names no letter."""
+    statements = list(_STATEMENT.finditer(text))
+    said = {final_answer(text), text[statements[-1].end() :] if len(statements) == 1 else text}
+    said = {each.strip(" \n*.").casefold() for each in said}
+    if any(re.fullmatch("[a-z]", each) for each in said) or _stated_letters(text, _STATEMENT):
+        return set()
+    return {letter for letter, option in options.items() if option.strip(" .").casefold() in said}
+
+
+def _stated_letters(text: str, opening: re.Pattern[str]) -> set[str]:
+    """The letters of the last statement, of those right before it, and of any others offered after it."""
+    offers = (_OFFER.match(text, found.end()) for found in opening.finditer(text))
+    said = [offer for offer in offers if offer and not _DISMISSED.match(text, offer.end())]
     if not said:
         return set()
-    together = [said.pop()]
-    while said and _NO_CORRECTION.fullmatch(text, said[-1].end(), together[-1].start()):
-        together.append(said.pop())
-    listed = re.findall(r"(?:^|\s)\(?([A-Z])\)|^([A-Z])\.?$", text[together[0].end() :], re.MULTILINE)
-    return {*re.findall(r"\b[A-Z]\b", " ".join(offer[0] for offer in together).upper()), *map("".join, listed)}
+    last = together = said.pop()
+    letters = _letters(last[0])
+    while said and (
+        said[-1].end() > together.start() or _ONLY_FILLER.fullmatch(text, said[-1].end(), together.start())
+    ):
+        letters |= _letters((together := said.pop())[0])
+    after = text[last.end() :]
+    if (at := retraction(after)) is not None:
+        return _stated_letters(after[at:], _ASIDE)
+    if opening is _ASIDE:
+        letters |= {"".join(each) for each in re.findall(r"(?:^|\s)\(?([A-Z])\)|^([A-Z])\.?$", after, re.MULTILINE)}
+    another = re.match(rf"(?i:\W*(?:{_DOUBT}[ ,]+)+){_ANOTHER}", after.removeprefix("</answer>"))
+    return letters | _letters(another[0]) if another else letters
+
+
+def _letters(offer: str) -> set[str]:
+    return set(re.findall(r"\b[A-Z]\b", offer.upper()))
 
 
 def _options(task: Task) -> dict[str, str]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from grpo_env import Verdict, verifier
 from grpo_env.errors import InputError
+from grpo_env.rewards.replies import without_end_token
 
 
 @verifier(in_host=True, concurrency=1)
@@ -22,5 +23,5 @@ class Length:
             raise InputError("length needs 0 ≤ `free` < `limit`.")
 
     def __call__(self, completion: str) -> Verdict:
-        limit = self.limit or 2 * self.free
-        return Verdict(min(1, max(0, (limit - len(completion)) / (limit - self.free))), f"{len(completion)} characters")
+        limit, length = self.limit or 2 * self.free, len(without_end_token(completion))
+        return Verdict(min(1, max(0, (limit - length) / (limit - self.free))), f"{length} characters")

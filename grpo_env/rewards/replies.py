@@ -5,12 +5,25 @@ import re
 from grpo_env.task import Task
 
 _TAG = re.compile(r"</?(?:think|answer)>")
+_END_TOKEN = re.compile(
+    r"(?:<[|｜][\w▁]*(?:end|eo[tsm]|pad|return)[\w▁]*[|｜]>|<\|im_start\|>\w*|</s>|<(?:eos|pad|end_of_turn)>)\s*\Z"
+)
+_IDEOGRAPH = re.compile(r"[\u3040-\u9fff]")
+LONGEST_WORD = 40
 _BOX = re.compile(r"\\boxed\{((?:[^{}]|\{[^{}]{0,200}\}){0,500})\}")
+
+
+def without_end_token(reply: str) -> str:
+    """Other trainers' logs often keep the token that ended the turn, such as `<|im_end|>`, and padding after it."""
+    end = len(reply)
+    while ">" in reply[max(0, end - 12) : end] and (token := _END_TOKEN.search(reply, max(0, end - 40), end)):
+        end = token.start()
+    return reply[:end]
 
 
 def after_thinking(reply: str) -> str:
     """What follows the last `</think>`, up to any `<think>` that is never closed."""
-    return reply.rpartition("</think>")[2].partition("<think>")[0]
+    return without_end_token(reply).rpartition("</think>")[2].partition("<think>")[0]
 
 
 def thinking(reply: str) -> str:
@@ -26,6 +39,7 @@ def tagged_answers(text: str) -> list[str | None]:
 
 def format_problems(reply: str, opened: bool) -> tuple[str | None, str | None]:
     """What is wrong with the think block and with the answer block. `opened`: the template wrote `<think>`."""
+    reply = without_end_token(reply)
     if opened and "<think>" not in reply:
         reply = "<think>" + reply
     think, answer = _block_problem(reply, "think"), _block_problem(reply, "answer")
@@ -69,22 +83,31 @@ def harmless_reply(task: Task) -> str:
 
 
 def repeated_stretches(text: str, words: int) -> list[tuple[int, int]]:
-    """Where the text repeats a run of that many words, or a short pattern of characters many times over."""
+    """Where the text repeats a run of that many words. Without spaces, two ideographs or five letters are a word."""
     found = list(re.finditer(r"\S+", text))
     tokens = [word[0] for word in found]
-    seen: set[tuple[str, ...]] = set()
-    repeats = [
-        word.span()
-        for word in found
-        if len(word[0]) > 40 and len(set(zip(word[0], word[0][1:], word[0][2:], strict=False))) <= 8
-    ]
+    seen: set[object] = set()
+    repeats = []
     for at, run in enumerate(zip(*(tokens[shift:] for shift in range(words)), strict=False)):
         if run in seen:
             repeats.append((found[at].start(), found[at + words - 1].end()))
         seen.add(run)
+    for word in found:
+        has_ideographs = not word[0].isascii() and _IDEOGRAPH.search(word[0])
+        if has_ideographs or len(word[0]) > LONGEST_WORD:
+            width = words * (2 if has_ideographs else 5)
+            for at in range(word.start(), min(word.end(), len(text) - width + 1)):
+                if (characters := text[at : at + width]) in seen:
+                    repeats.append((at, at + width))
+                seen.add(characters)
+    return _merged(repeats)
+
+
+def _merged(stretches: list[tuple[int, int]]) -> list[tuple[int, int]]:
     merged: list[tuple[int, int]] = []
-    for start, end in sorted(repeats):
+    for start, end in sorted(stretches):
         if merged and start <= merged[-1][1] + 1:
-            start, end = merged[-1][0], max(end, merged.pop()[1])
-        merged.append((start, end))
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        else:
+            merged.append((start, end))
     return merged

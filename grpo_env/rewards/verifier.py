@@ -18,7 +18,7 @@ from grpo_env.rewards.executors.interface import Executor
 from grpo_env.rewards.executors.processes import Processes, WaitingWorker, WorkerPool
 from grpo_env.rewards.executors.worker import Packed
 from grpo_env.rewards.verdict import Verdict
-from grpo_env.task import Prompt, Task
+from grpo_env.task import Prompt, Task, as_text
 from grpo_env.terminal import stdout_to_stderr
 from grpo_env.validation import convert
 
@@ -47,7 +47,11 @@ class VerifierMethods(Protocol):
 
     def reference(self, task: Task) -> str | None:
         """A bare right answer, for the audit."""
-        return str(task.get("reference", task.answer_text)) or None
+        return as_text(task.get("reference", task.answer)) or None
+
+    def caveat(self, task: Task) -> str | None:
+        """What the audit should warn of about this gold answer, as words to follow "3 gold answers"."""
+        return None
 
     def close(self) -> None:
         """Release what scoring opened. It may be asked to score again afterwards."""
@@ -121,6 +125,9 @@ class Verifier:
 
     def reference(self, task: Task) -> str | None:
         return self._methods.reference(task)
+
+    def caveat(self, task: Task) -> str | None:
+        return self._methods.caveat(task)
 
     def close(self) -> None:
         """End the processes. Scoring again starts new ones."""

@@ -5,7 +5,8 @@ LONGEST_ANSWER = 1500  # characters
 DEEPEST_NESTING = 24
 MOST_PLUS_MINUS_SIGNS = 4  # in one item
 MOST_BITS = 32_768  # in any value, or in its reciprocal: about 9,800 digits
-MOST_WORK = 4000  # arithmetic steps in one comparison, with slow ones counted several times
+MOST_PRECISION = 4096  # bits added to tell 10^500 + √2 from 10^500 + √3
+MOST_WORK = 8000  # arithmetic steps in one comparison, with slow ones counted several times
 MOST_SYMBOLIC_NODES = 80
 
 
@@ -19,6 +20,10 @@ class Unsupported(Unreadable):
 
 class OverLimit(Unreadable):
     """The answer exceeds a stated limit."""
+
+
+class OutOfWork(OverLimit):
+    """The comparison has used up its steps."""
 
 
 class Undefined(ArithmeticError):

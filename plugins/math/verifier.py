@@ -1,23 +1,39 @@
 """The `math` verifier."""
 
 import contextlib
-import functools
+import re
 import threading
 from dataclasses import dataclass
 
 from grpo_env import Task, Verdict
 from grpo_env.errors import InputError
-from grpo_env.plugins.math.compare.comparison import Comparison
-from grpo_env.plugins.math.compare.numeric import Evaluator
+from grpo_env.plugins.math.compare.commitment import commit, is_name
+from grpo_env.plugins.math.compare.comparison import matches
+from grpo_env.plugins.math.compare.scalars import Precision
 from grpo_env.plugins.math.extract.extraction import Form, Found, NoAnswer, find_answer
-from grpo_env.plugins.math.limits import LONGEST_COMPLETION, NotNumeric, OverLimit, Undefined, Unreadable
+from grpo_env.plugins.math.extract.spoken import in_symbols
+from grpo_env.plugins.math.gold import Gold, gold_of
+from grpo_env.plugins.math.limits import LONGEST_COMPLETION, OverLimit, Unreadable
 from grpo_env.plugins.math.parse.reading import Reading, read
-from grpo_env.plugins.math.parse.tree import Apply, Node, Number, Relation, Words, operations, variables, walk
+from grpo_env.plugins.math.parse.tree import (
+    Apply,
+    Group,
+    Labelled,
+    Node,
+    Number,
+    Quantity,
+    Relation,
+    operations,
+    variables,
+    walk,
+)
 from grpo_env.rewards.replies import after_thinking
 from grpo_env.terminal import one_line
 
-_PLACEHOLDERS = {"n/a", "nan", "null", "todo", "tbd"}
-_LONGEST_WORDED_GOLD = 25  # words
+MOST_PROMPT_FORMULAS = 20
+_FORMULA = re.compile(
+    r"\$+([^$=]{3,300})[^$]{0,9}\$|\\[(\[]([^=]{3,300}?)\\[)\]]|([-(]*\d[\d ().,]*[-+−*×x/÷^][-+−*×x/÷^\d ().,]*[\d)])"
+)
 _ONE_AT_A_TIME = threading.Lock()  # mpmath changes its context's precision while it works
 
 
@@ -27,118 +43,101 @@ class Math:
 
     `form` demands `tags` or a `box`. A decimal of at least `digits` significant digits may be a rounding of the gold
     answer, and a gold decimal of at least `gold_digits` a rounding of an exact answer; 0 turns either rule off.
-    With `simplified`, 26 + 9 is not accepted for 35.
+    With `simplified`, 26 + 9 is never accepted for 35; without, it is unless the prompt holds such a sum itself.
+    With `tolerance=0.01`, a number may be off by 1%.
     """
 
     form: Form = "any"
     digits: int = 6
     gold_digits: int = 3
     simplified: bool = False
+    tolerance: float = 0.0
 
     def __post_init__(self) -> None:
         if not (0 <= self.digits <= 30 and 0 <= self.gold_digits <= 30):
             raise InputError("math's `digits` and `gold_digits` must be between 0 and 30.")
+        if not 0 <= self.tolerance < 1:
+            raise InputError("math's `tolerance` is a share of the gold answer, below 1. For 2%, write 0.02.")
 
     def check_task(self, task: Task) -> None:
-        with _ONE_AT_A_TIME:
-            _gold(_gold_text(task))
+        self.reference(task)
 
     def reference(self, task: Task) -> str:
         with _ONE_AT_A_TIME:
-            return _gold(_gold_text(task))[0]
+            return gold_of(task).text
+
+    def caveat(self, task: Task) -> str | None:
+        with _ONE_AT_A_TIME:
+            gold = gold_of(task)
+            if gold.is_only_text:
+                return "are matched only as text, so a reply must spell them the same"
+            return "are sentences, so a reply must repeat their words" if gold.is_sentence else None
 
     def __call__(self, completion: str, task: Task) -> Verdict:
         with _ONE_AT_A_TIME:
             try:
-                shown, gold = _gold(_gold_text(task))
+                gold = gold_of(task)
             except Unreadable as error:
                 return Verdict.error(str(error))
             if len(completion) > LONGEST_COMPLETION:
                 return Verdict(0, f"the completion is longer than {LONGEST_COMPLETION:,} characters")
             try:
-                found = find_answer(after_thinking(completion), self.form, _is_words(gold))
+                found = find_answer(after_thinking(completion), self.form)
             except NoAnswer as error:
-                reason = (
-                    f"{error} outside the thinking" if "think>" in completion and "found" in str(error) else str(error)
-                )
-                return Verdict(0, reason, feedback=f"No answer could be taken from that: {error}.")
-            return self._judge(found, one_line(shown, 80), gold)
+                where = " outside the thinking" if "think>" in completion else ""
+                return Verdict(0, f"{error}{where}", feedback=f"No answer could be taken from that: {error}.")
+            return self._judge(found, gold, task)
 
-    def _judge(self, found: Found, shown: str, gold: Reading) -> Verdict:
-        said = f"{one_line(found.text, 80)} (from {found.source})"
-        comparison = Comparison(self.digits, self.gold_digits)
+    def _judge(self, found: Found, gold: Gold, task: Task) -> Verdict:
+        said, shown = f"{one_line(found.text, 80)} (from {found.source})", one_line(gold.text, 80)
         try:
-            offers = [read(offer) for offer in dict.fromkeys(found.offers)]
             answer = read(found.text)
-            if self.simplified and _is_working(answer, gold):
-                return Verdict(
-                    0, f"{said} is not worked out", found.text, feedback="Work the expression out to a number."
-                )
-            if comparison.matches(gold, answer) or (
-                len(offers) > 1 and all(comparison.matches(gold, o) for o in offers)
-            ):
+            if _is_working(answer, gold.readings[0]) and (self.simplified or _asks_to_work_out(task.text, gold)):
+                return Verdict(0, f"{said} is not worked out", found.text, feedback="Work the answer out to a number.")
+            if matches(gold.readings, answer, Precision(self.digits, self.gold_digits, self.tolerance)):
                 return Verdict(1, f"{said} equals {shown}", found.text)
         except Unreadable as error:
             problem = f"{said} {'is over a limit' if isinstance(error, OverLimit) else 'cannot be read'}: {error}"
             return Verdict(0, problem, found.text[:200], feedback=f"The answer {problem}.")
-        if not answer.trees and not answer.choice:
+        if answer.tree is None and not answer.choice:
             return Verdict(0, f"{said} cannot be read ({answer.problem}), and is not spelled as {shown}", found.text)
-        is_hedge = _count(answer) > 1 and _count(gold) == 1
-        reason = (
-            f"{said} offers several answers where one, {shown}, is wanted"
-            if is_hedge
-            else f"{said} does not equal {shown}"
-        )
+        reason = f"{said} does not equal {shown}"
+        if _is_list(answer) and not _is_list(gold.readings[0]):
+            reason = f"{said} offers several answers where one, {shown}, is wanted"
         return Verdict(0, reason, found.text, feedback=f"The answer {one_line(found.text, 80)} is not correct.")
 
 
-def _gold_text(task: Task) -> str:
-    return ", ".join(map(str, task.answer)) if isinstance(task.answer, list | tuple) else task.answer_text
+def _asks_to_work_out(prompt: str, gold: Gold) -> bool:
+    """Whether the prompt holds a formula that equals the gold answer, so that copying it would be paid."""
+    for found in _FORMULA.findall(in_symbols(prompt[-3000:]))[-MOST_PROMPT_FORMULAS:]:
+        with contextlib.suppress(Unreadable):
+            formula = read("".join(found))
+            if _is_working(formula, gold.readings[0]) and matches(gold.readings, formula, Precision()):
+                return True
+    return False
 
 
-@functools.lru_cache(maxsize=1024)
-def _gold(text: str) -> tuple[str, Reading]:
-    """The gold answer, bare or at the end of a worked solution."""
-    if not text.strip():
-        raise Unreadable("the task has no gold answer")
-    try:
-        bare = text.strip()
-        if "####" in bare:
-            bare = bare.rpartition("####")[2].strip()
-        elif any(marker in bare.lower() for marker in ("\\boxed", "\\fbox", "<answer>", "answer is")):
-            bare = find_answer(bare).text
-        reading = read(bare, is_gold=True)
-        if bare.lower() in _PLACEHOLDERS:
-            raise Unreadable("it is a placeholder")
-        if sum(word.isalpha() for word in bare.split()) > _LONGEST_WORDED_GOLD:
-            raise Unreadable("it is prose with no \\boxed{} or #### in it")
-        if not reading.trees and bare.count("{") != bare.count("}"):
-            raise Unreadable("its braces do not match")
-        with contextlib.suppress(NotNumeric, OverLimit):
-            if reading.trees and not reading.clock and not variables(reading.trees[0]):
-                Evaluator().value(reading.trees[0])
-    except (Unreadable, NoAnswer, Undefined) as error:
-        raise Unreadable(
-            f"the gold answer {one_line(text, 80)!r} cannot be read: {str(error) or 'it has no value'}"
-        ) from None
-    return bare, reading
-
-
-def _is_words(reading: Reading) -> bool:
-    return bool(reading.trees) and isinstance(reading.trees[0], Words)
-
-
-def _count(reading: Reading) -> int:
-    tree = reading.trees[0] if reading.trees and not reading.choice else None
-    return len(getattr(tree, "items", ())) if getattr(tree, "kind", None) in (",", "or", ";") else 1
+def _is_list(reading: Reading) -> bool:
+    return isinstance(reading.tree, Group) and reading.tree.kind in (",", "or", ";") and not reading.choice
 
 
 def _is_working(answer: Reading, gold: Reading) -> bool:
-    """Whether the answer still has arithmetic to do, when the gold answer is a plain number."""
-    if not answer.trees or not gold.trees or operations(gold.trees[0]) - {"neg"} or variables(gold.trees[0]):
+    """Whether the answer still has arithmetic or an equation to solve, when the gold answer is a plain number."""
+    if answer.tree is None or gold.tree is None:
         return False
-    value: Node = answer.trees[0]
-    value = value.items[-1] if isinstance(value, Relation) else value
+    wanted, value = _unnamed(commit(gold.tree).value), _unnamed(commit(answer.tree).value)
+    if operations(wanted) - {"neg"} or variables(wanted) or isinstance(wanted, Group):
+        return False
     numbers = sum(isinstance(part, Number) for part in walk(value))
     is_fraction = isinstance(value, Apply) and numbers == 2 and "inverse" in operations(value)
-    return bool(operations(value) - {"neg"}) and numbers > 1 and not (is_fraction and "." in gold.literal)
+    is_arithmetic = bool(operations(value) - {"neg"}) and numbers > 1 and not (is_fraction and "." in gold.literal)
+    return is_arithmetic or isinstance(value, Relation)
+
+
+def _unnamed(node: Node) -> Node:
+    match node:
+        case Relation(("=",), (name, value)) if is_name(name):
+            return _unnamed(value)
+        case Labelled(value) | Quantity(value):
+            return _unnamed(value)
+    return node

@@ -10,6 +10,8 @@ from tests.needs import need_model
     [
         ("<think>a</think><answer>b</answer>", 1),
         (" <think>\na\n</think>\n\n<answer>b</answer>\n", 1),
+        ("<think>a</think><answer>b</answer><|im_end|>\n", 1),
+        ("<think>a</think><answer>b</answer></s><pad><pad>", 1),
         ("<think>a</think>b", 0.5),
         ("<answer>b</answer>", 0.5),
         ("a</think><answer>b</answer>", 0.5),
@@ -62,6 +64,7 @@ def test_countdown_finds_its_own_reference_for_the_audit():
 
 def test_exact():
     assert_score("exact", "<answer> paris.</answer>", 1, answer=["Lutetia", "Paris"])
+    assert_score("exact", "Paris<|eot_id|>", 1, answer="Paris")
     assert_score("exact", "Paris or Rome", 0, answer="Paris")
     assert_score("exact", "7", 0, answer="007")
     assert_score(Criterion("exact", options={"case_sensitive": True}), "paris", 0, answer="Paris")
@@ -87,6 +90,23 @@ def test_regex():
         ("B) dog", 1),
         ("dog", 1),
         ("A", 0),
+        ("The answer is B. Option C is wrong.", 1),
+        ("Option A is a cat, and C is an eel. So B is correct.", 1),
+        ("\\boxed{\\text{B}}<|im_end|>", 1),
+        ("I think it is B.", 1),
+        ("Answer: b", 1),
+        ("The answer is dog.", 1),
+        ("I would go with B, a sensible guess.", 1),
+        ("The area is \\boxed{6\\pi}.\n\nAnswer: B", 1),
+        ("The answer is B. At first I thought the answer is C, which was wrong.", 1),
+        ("The answer is C. No, wait, it is B.", 1),
+        ("故选：B。", 1),
+        ("The answer is C. Option B is wrong.", 0),
+        ("The answer is B, or possibly C.", 0),
+        ("<answer>C</answer> or <answer>B</answer>", 0),
+        ("\\boxed{B} or maybe C", 0),
+        ("It is not B.", 0),
+        ("B is wrong.", 0),
         ("B or C", 0),
         ("B) dog C) eel", 0),
     ],
@@ -119,7 +139,10 @@ def test_length_falls_evenly():
 def test_repetition():
     assert_score("repetition", "Each of these nine words is said only once.", 1)
     assert verdict("repetition", "I must add the two numbers. " * 20).score < 0.1
-    assert verdict("repetition", "ha" * 200).score == 0
+    assert verdict("repetition", "ha" * 200).score < 0.01
+    assert verdict("repetition", "我们先把两个数加起来，再看结果。" * 20).score < 0.1
+    assert verdict("repetition", "Imustaddthetwonumbers." * 20).score < 0.1
+    assert_score("repetition", "我们先把两个数加起来，然后除以二，就得到了它们的平均数。", 1)
 
 
 def test_a_reward_model_scores_a_batch_as_it_scores_one():

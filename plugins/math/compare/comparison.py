@@ -1,16 +1,22 @@
-"""Decides whether two readings are the same answer, by their shapes: lists, equations, sets, matrices, values."""
+"""Decides whether an answer is the gold one, by their shapes: lists, equations, sets, matrices, values.
 
-import itertools
+The answer comes here as one value, and nothing here looks for another inside it.
+"""
+
 from collections.abc import Sequence
 
-from grpo_env.plugins.math.compare.numeric import is_complex
+from grpo_env.plugins.math.compare.commitment import Commitment, commit, is_name
+from grpo_env.plugins.math.compare.numeric import is_complex, mp
 from grpo_env.plugins.math.compare.regions import same_region
-from grpo_env.plugins.math.compare.scalars import Scalars
+from grpo_env.plugins.math.compare.scalars import Precision, Scalars
+from grpo_env.plugins.math.compare.wording import are_opposed, are_synonyms
+from grpo_env.plugins.math.limits import MOST_PRECISION
 from grpo_env.plugins.math.parse.reading import Reading
 from grpo_env.plugins.math.parse.tree import (
     Apply,
     Digits,
     Group,
+    Labelled,
     Matrix,
     Node,
     Number,
@@ -19,6 +25,7 @@ from grpo_env.plugins.math.parse.tree import (
     Symbol,
     Words,
     apply,
+    number,
     substitute,
     variables,
     walk,
@@ -26,82 +33,92 @@ from grpo_env.plugins.math.parse.tree import (
 
 _UNORDERED = (",", ";", "or", "{}")
 _MIRRORED = {"<": ">", ">": "<", "≤": "≥", "≥": "≤", "≠": "≠"}
-_SYNONYMS = (
-    {"yes", "true"},
-    {"no", "false"},
-    {"none", "nosolution", "nosolutions", "norealsolution", "norealsolutions", "∅", "\\{\\}", "emptyset"},
-    {"dne", "doesnotexist", "undefined"},
-)
-_REAL_LINE = Group("()", (apply("neg", Symbol("infty")), Symbol("infty")))
+_SAFE_SPREAD = 64  # bits
+
+
+def matches(gold: Sequence[Reading], answer: Reading, precision: Precision) -> bool:
+    """`gold` is the gold answer's readings. A less likely one matches only an answer of its own shape."""
+    first, *others = gold
+    if first.literal == answer.literal:
+        return True
+    readings = [first, *(other for other in others if type(other.tree) is type(answer.tree) or "log" in other.plain)]
+    return any(_matches_precisely(reading, answer, precision) for reading in readings)
+
+
+def _matches_precisely(gold: Reading, answer: Reading, precision: Precision) -> bool:
+    """Where a huge term may have hidden a small one, agreement is checked again with enough digits for both."""
+    comparison = Comparison(precision)
+    if not comparison.matches(gold, answer):
+        return False
+    if (spread := comparison.spread) <= _SAFE_SPREAD:
+        return True
+    with mp.workprec(mp.prec + min(spread, MOST_PRECISION)):
+        return spread <= MOST_PRECISION and Comparison(precision).matches(gold, answer)
 
 
 class Comparison:
-    def __init__(self, digits: int, gold_digits: int) -> None:
-        self._scalars = Scalars(digits, gold_digits)
+    def __init__(self, precision: Precision) -> None:
+        self._scalars = Scalars(precision)
+        self._roundings: list[tuple[Node, Node]] = []
+
+    @property
+    def spread(self) -> int:
+        """The bits that rounding may have hidden."""
+        evaluator = self._scalars.evaluator
+        return evaluator.spread if evaluator.has_rounded else 0
 
     def matches(self, gold: Reading, answer: Reading) -> bool:
-        if (
-            gold.literal == answer.literal
-            and len(gold.trees) == len(answer.trees)
-            and gold.trees[:1] == answer.trees[:1]
-        ):
-            return True
         if gold.choice and answer.choice:
-            return gold.choice == answer.choice
+            has_values = all(any(map(str.isdigit, each.plain)) for each in (gold, answer))
+            return gold.choice == answer.choice and (not has_values or self._same_content(gold, answer))
         if gold.clock and answer.clock:
             return _same_time(gold.clock, answer.clock)
         if {gold.literal[-2:], answer.literal[-2:]} == {"°C", "°F"}:
             return False
-        if _same_text(gold, answer):
+        return are_synonyms(gold.literal, answer.literal) or self._same_content(gold, answer)
+
+    def _same_content(self, gold: Reading, answer: Reading) -> bool:
+        if gold.tree is None or answer.tree is None:
+            return bool(gold.pieces) and self._in_order(gold.pieces, answer.pieces)
+        if gold.literal.lower() == answer.literal.lower() and any(
+            isinstance(part, Words) for each in (gold.tree, answer.tree) for part in walk(each)
+        ):
             return True
-        # One side may take a less likely reading. If both could, 100,200 would equal 200,100 as lists.
-        pairs = [*itertools.product(gold.trees[:1], answer.trees), *itertools.product(gold.trees[1:], answer.trees[:1])]
-        return any(self.equal(*pair) for pair in pairs)
+        if gold.conditions and not self._in_any_order(gold.conditions, answer.conditions):
+            return False
+        return self._same_commitment(commit(gold.tree), commit(_with_constants_of(gold.tree, answer.tree)))
+
+    def _same_commitment(self, gold: Commitment, answer: Commitment) -> bool:
+        """Where the gold answer shows its working or a decimal, an answer that shows the same must agree there too."""
+        self._roundings = [*gold.roundings, *answer.roundings]
+        if len(gold.working) == len(answer.working) and not self._in_order(gold.working, answer.working):
+            return False
+        return not (gold.roundings and answer.is_misrounded) and self.equal(gold.value, answer.value)
 
     def equal(self, gold: Node, answer: Node) -> bool:
         self._scalars.evaluator.spend(2)
-        if gold == answer:
+        if gold == answer or self._same_shape(gold, answer):
             return True
-        gold, answer = self._settled(gold), self._settled(answer)
-        if isinstance(gold, Relation) and gold.signs[-1] == "≈":  # an exact gold and its decimal: either will do
-            return any(self.equal(part, answer) for part in (_shortened(gold), gold.items[-1]))
-        if isinstance(answer, Relation) and answer.signs[-1] == "≈":
-            is_true = self._scalars.approximates(*answer.items[-2:])
-            return self.equal(gold, _shortened(answer)) or (is_true and self.equal(gold, answer.items[-1]))
-        if self._same_shape(gold, answer):
-            return True
+        for exact, rounding in self._roundings:  # 1/3 ≈ 0.33 is one value, with the precision that its writer chose
+            if exact in (gold, answer) and isinstance(
+                other := answer if exact == gold else gold, Number | Quantity | Apply
+            ):
+                return self._scalars.equal(rounding, other)
         return (_is_region(gold) or _is_region(answer)) and same_region(gold, answer, self._scalars.evaluator)
-
-    def _settled(self, node: Node) -> Node:
-        """Drop what only restates: the middle of `x = 2 + 3 = 5`, and the second form in `1/2 or 0.5`."""
-        match node:
-            case Relation(signs, (first, *_, last)) if set(signs) == {"="} or (signs == ("≈",) and _is_name(first)):
-                if not variables(first) and not variables(last):
-                    return last
-                if isinstance(first, Group) and isinstance(last, Group) and len(first.items) == len(last.items):
-                    return Group(
-                        ",", tuple(Relation(("=",), pair) for pair in zip(first.items, last.items, strict=True))
-                    )
-                return Relation(("=",), (first, last))
-            case Group("or" | "{}" as kind, items):
-                distinct: list[Node] = []
-                for item in items:
-                    if not any(self.equal(seen, item) for seen in distinct):
-                        distinct.append(item)
-                return distinct[0] if len(distinct) == 1 and kind == "or" else Group(kind, tuple(distinct))
-            case Words("all real numbers" | "all reals"):
-                return _REAL_LINE
-        return node
 
     def _same_shape(self, gold: Node, answer: Node) -> bool:
         match gold, answer:
+            case Labelled(ours, our_label), Labelled(theirs, their_label):
+                return not are_opposed(our_label, their_label) and self.equal(ours, theirs)
+            case (Labelled(ours), theirs) | (ours, Labelled(theirs)):
+                return self.equal(ours, theirs)
             case Relation(("=",), _), Relation(("=",), _):
                 return self._same_equation(gold, answer)
             case Relation(), Relation():
                 return self._same_inequality(gold, answer)
-            case Relation(("=" | "∈",), (name, value)), _ if _is_name(name):
+            case Relation(("=" | "∈",), (name, value)), _ if is_name(name):
                 return self.equal(value, answer)
-            case _, Relation(("=" | "∈",), (name, value)) if _is_name(name):
+            case _, Relation(("=" | "∈",), (name, value)) if is_name(name):
                 return self.equal(gold, value)
             case Relation(("=",), (left, right)), _ if variables(answer) == (variables(gold) - {"y"}) != set():
                 return "y" in variables(gold) and self._scalars.equal(
@@ -122,6 +139,10 @@ class Comparison:
                 return digits.isdigit() and value == int(digits)  # the question gave the base
             case Apply("ratio", ours), Apply("ratio", theirs) if len(ours) == len(theirs) > 2:
                 return self._in_order(*([apply("ratio", part, parts[0]) for part in parts] for parts in (ours, theirs)))
+            case Apply("mod", (ours, modulus)), Apply("mod", (theirs, their_modulus)):
+                return self.equal(modulus, their_modulus) and self._scalars.congruent(ours, theirs, modulus)
+            case _, Apply("mod", (theirs, _)):  # the question gave the modulus
+                return self.equal(gold, theirs)
             case Apply("union", ours), Apply("union", theirs):
                 return self._in_any_order(ours, theirs)
             case ((Number() | Symbol() | Apply() | Quantity()), (Number() | Symbol() | Apply() | Quantity())):
@@ -130,6 +151,8 @@ class Comparison:
 
     def _same_group(self, gold: Group, answer: Group) -> bool:
         kinds = {gold.kind, answer.kind}
+        if "when" in kinds:
+            return len(kinds) == 1 and self._in_order(gold.items, answer.items)
         if kinds <= set(_UNORDERED):
             if _has_distinct_names(gold) and not any(isinstance(item, Relation) for item in answer.items):
                 return self._in_order(gold.items, answer.items)
@@ -146,13 +169,27 @@ class Comparison:
 
     def _same_equation(self, gold: Relation, answer: Relation) -> bool:
         (our_name, ours), (their_name, theirs) = gold.items, answer.items
-        if _is_name(our_name) and _is_name(their_name) and _same_name(our_name, their_name):
+        if is_name(our_name) and is_name(their_name) and _same_name(our_name, their_name):
             renaming = zip(_parameters(their_name), _parameters(our_name), strict=False)
             if self.equal(ours, substitute(theirs, {old.name: new for old, new in renaming})):
                 return True
         if self._in_order(gold.items, answer.items):
             return True
-        return self._scalars.ratio(_difference(gold), _difference(answer)) is not None
+        if variables(gold) and self._scalars.ratio(_difference(gold), _difference(answer)) is not None:
+            return True
+        return self._same_differential_equation(gold, answer)
+
+    def _same_differential_equation(self, gold: Relation, answer: Relation) -> bool:
+        """Either may have been divided through by the coefficient of its highest derivative."""
+        highest = max(sorted(variables(gold)), key=lambda name: name.count("'"), default="")
+        if not highest.endswith("'"):
+            return False
+
+        def monic(equation: Relation) -> Node:
+            at_one, at_zero = (substitute(_difference(equation), {highest: number(x)}) for x in (1, 0))
+            return apply("ratio", _difference(equation), apply("add", at_one, apply("neg", at_zero)))
+
+        return self._scalars.equal(monic(gold), monic(answer))
 
     def _same_inequality(self, gold: Relation, answer: Relation) -> bool:
         if gold.signs == answer.signs and self._in_order(gold.items, answer.items):
@@ -196,22 +233,6 @@ def _is_region(node: Node) -> bool:
     )
 
 
-def _is_name(node: Node) -> bool:
-    """The left of `=` where it only labels a value: x, f(x), |AB|, a:b, AB/CD, (x, y)."""
-    match node:
-        case Symbol(name):
-            return name not in ("pi", "infty")
-        case Apply("call", _):
-            return True
-        case Apply("abs" | "ratio" | "inverse", items) | Group("()", items):
-            return all(map(_is_name, items))
-        case Apply("mul", items):
-            return all(map(_is_name, items))
-        case Apply("sin" | "cos" | "tan", (Symbol(),)):
-            return True
-    return False
-
-
 def _same_name(first: Node, second: Node) -> bool:
     """A function may be called y, and a root x_1. But x = 3 is not y = 3."""
     ours, theirs = (
@@ -251,15 +272,17 @@ def _by_axis(group: Group) -> Group:
     )
 
 
-def _same_text(gold: Reading, answer: Reading) -> bool:
-    """Words compare in any case. So does notation that we cannot parse, but only letter for letter."""
-    texts = {gold.literal.lower(), answer.literal.lower()}
-    if any(texts <= synonyms for synonyms in _SYNONYMS):
-        return True
-    if not gold.trees or not answer.trees:
-        return gold.literal == answer.literal
-    has_words = any(isinstance(part, Words) for reading in (gold, answer) for part in walk(reading.trees[0]))
-    return len(texts) == 1 and has_words
+def _with_constants_of(gold: Node, answer: Node) -> Node:
+    """The answer, with an arbitrary constant c written in the gold answer's case. Beside a and b, c is no constant."""
+    ours, theirs = variables(gold), variables(answer)
+    if len(ours) < 2 or (ours | theirs) & set("ABab"):
+        return answer
+    renamed = {name: name[0].swapcase() + name[1:] for name in theirs - ours if name.partition("_")[0] in ("c", "C")}
+    return (
+        substitute(answer, {old: Symbol(new) for old, new in renamed.items() if new not in theirs})
+        if renamed
+        else answer
+    )
 
 
 def _same_time(gold: tuple[int, int, str | None], answer: tuple[int, int, str | None]) -> bool:

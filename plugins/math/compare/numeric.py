@@ -6,36 +6,25 @@ Every step is checked against the limits before it is computed.
 import functools
 import math
 import operator
-import zlib
 from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
 import mpmath
 
-from grpo_env.plugins.math.limits import MOST_BITS, MOST_WORK, NotNumeric, OverLimit, Undefined
+from grpo_env.plugins.math.compare.points import FIRST_POINT, Point
+from grpo_env.plugins.math.limits import MOST_BITS, MOST_WORK, NotNumeric, OutOfWork, OverLimit, Undefined
 from grpo_env.plugins.math.parse.tree import Apply, Node, Number, Quantity, Symbol
 
 Value = Any  # a Fraction, or mpmath's real or complex number
 
 mp = mpmath.mp.clone()
 mp.dps = 60
-AGREEMENT = mp.mpf("1e-40")  # relative
-_NOISE = mp.mpf("1e-52")  # relative to the terms that cancelled
+_DIGITS_NOT_COMPARED, _DIGITS_OF_NOISE = 20, 8  # the last ones, which rounding may have spoiled
 _LARGEST_ARGUMENT = 10**15
 _LARGEST_FACTORIAL = 3000
 
-# Where variables are put, as (low, high, whether the sign varies). Most formulas are real at the first two.
-_RANGES = (
-    (0.1, 0.9, False),
-    (0.1, 0.9, False),
-    (1.1, 7.0, False),
-    (9.0, 31.0, False),
-    (0.2, 4.0, True),
-    (0.2, 4.0, True),
-)
-POINTS = range(len(_RANGES))
-_CONSTANTS = {"pi": +mp.pi, "e": +mp.e, "i": mp.mpc(0, 1), "infty": mp.inf}
+_CONSTANTS = {"pi": mp.pi, "e": mp.e, "i": mp.mpc(0, 1), "infty": mp.inf}
 _TRIGONOMETRY = ("sin", "cos", "tan", "cot", "sec", "csc")
 _FUNCTIONS: dict[str, Callable[[Value], Value]] = {
     **{
@@ -45,6 +34,15 @@ _FUNCTIONS: dict[str, Callable[[Value], Value]] = {
     **{f"arc{name}": getattr(mp, f"a{name}") for name in _TRIGONOMETRY},
     "lg": mp.log10,
 }
+
+
+@functools.cache
+def _relative(digits: int) -> Value:
+    return mp.mpf(10) ** -digits
+
+
+def _noise() -> Value:
+    return _relative(mp.dps - _DIGITS_OF_NOISE)
 
 
 def real(value: Value) -> Value:
@@ -61,7 +59,7 @@ def same_value(first: Value, second: Value) -> bool:
     first, second = real(first), real(second)
     if mp.isinf(first) or mp.isinf(second):
         return bool(first == second)
-    return bool(abs(first - second) <= AGREEMENT * max(abs(first), abs(second)))
+    return bool(abs(first - second) <= _relative(mp.dps - _DIGITS_NOT_COMPARED) * max(abs(first), abs(second)))
 
 
 class Evaluator:
@@ -69,41 +67,42 @@ class Evaluator:
 
     def __init__(self) -> None:
         self._work = 0
-        self._known: dict[tuple[int, int, bool], tuple[Node, Value]] = {}
+        self.spread = 0  # the most bits by which one term of a sum has dwarfed another
+        self.has_rounded = False
+        self._known: dict[tuple[int, Point], tuple[Node, Value]] = {}
 
     def spend(self, work: int) -> None:
         self._work += work
         if self._work > MOST_WORK:
-            raise OverLimit(f"it takes more than {MOST_WORK:,} steps to compare")
+            raise OutOfWork(f"it takes more than {MOST_WORK:,} steps to compare")
 
-    def value(self, node: Node, point: int = 0, whole: bool = False) -> Value:
-        """The value with the variables at a seeded point, or with `whole` at whole numbers."""
+    def value(self, node: Node, point: Point = FIRST_POINT) -> Value:
         if isinstance(node, Number):
             return node.value
-        if (key := (id(node), point, whole)) not in self._known:
+        if (key := (id(node), point)) not in self._known:
             try:
-                self._known[key] = node, self._checked(self._compute(node, point, whole))
+                self._known[key] = node, self._checked(self._compute(node, point))
             except (ZeroDivisionError, ValueError, OverflowError) as error:
                 if isinstance(error, OverLimit):
                     raise
                 raise Undefined from None
         return self._known[key][1]
 
-    def _compute(self, node: Node, point: int, whole: bool) -> Value:
+    def _compute(self, node: Node, point: Point) -> Value:
         self.spend(1)
         match node:
             case Symbol(name):
-                return _CONSTANTS[name] if name in _CONSTANTS else _seeded(name, point, whole)
+                return +_CONSTANTS[name] if name in _CONSTANTS else point.value_of(name)
             case Quantity(value):
-                return self.value(value, point, whole)
+                return self.value(value, point)
             case Apply(operation, items) if operation not in ("sum", "prod", "int"):
-                return self._apply(operation, [self.value(item, point, whole) for item in items])
+                return self._apply(operation, [self.value(item, point) for item in items])
         raise NotNumeric
 
     def _apply(self, operation: str, values: list[Value]) -> Value:
         match operation, values:
             case "add", _:
-                return self._add(values)
+                return self.add(values)
             case "mul", _:
                 return functools.reduce(lambda a, b: self._checked(operator.mul(*_alike(a, b))), values)
             case "neg", [x]:
@@ -111,7 +110,9 @@ class Evaluator:
             case "inverse", [x]:
                 return 1 / x
             case "ratio", [x, y]:
-                return operator.truediv(*_alike(x, y))
+                return quotient(x, y)
+            case "mod", _:
+                raise NotNumeric
             case "percent", [x]:
                 return x / 100
             case "degrees", [x]:
@@ -123,10 +124,12 @@ class Evaluator:
             case "root", [x, y]:
                 return self._power(x, 1 / y)
             case "exp", [x]:
-                return self._power(_CONSTANTS["e"], x)
+                return self._power(+mp.e, x)
             case "call", [name, *arguments]:  # some smooth function, the same one for the same name
                 self.spend(8)
-                return mp.atan(real(name) + sum(real(x) / (at + 7) for at, x in enumerate(arguments)))
+                if any(mp.isinf(real(x)) for x in arguments):
+                    raise Undefined
+                return mp.asinh(real(name) + self.add([real(x) / mp.ln(at + 7) for at, x in enumerate(arguments)]))
         if any(is_complex(x) for x in values) and operation not in (*_FUNCTIONS, "log"):
             raise Undefined
         return self._function(operation, values)
@@ -154,19 +157,21 @@ class Evaluator:
                 if abs(x := real(x)) > _LARGEST_ARGUMENT and name not in ("ln", "lg"):
                     raise OverLimit(f"the argument of {name} is above {_LARGEST_ARGUMENT:.0e}")
                 result = _FUNCTIONS[name](x)
-                if name in _TRIGONOMETRY and abs(x) > 1 and abs(result) * _NOISE > 1 and not is_complex(x):
+                if name in _TRIGONOMETRY and abs(x) > 1 and abs(result) * _noise() > 1 and not is_complex(x):
                     raise Undefined
-                return Fraction(0) if name in _TRIGONOMETRY and abs(result) < _NOISE * abs(x) else result
+                return Fraction(0) if name in _TRIGONOMETRY and abs(result) < _noise() * abs(x) else result
         raise NotNumeric
 
-    def _add(self, values: list[Value]) -> Value:
+    def add(self, values: list[Value]) -> Value:
+        if sizes := [_magnitude(x) for x in values if x and (isinstance(x, Fraction) or not mp.isinf(x))]:
+            self.spread = max(self.spread, max(sizes) - min(sizes))
         exact = functools.reduce(
             lambda a, b: self._checked(a + b), (x for x in values if isinstance(x, Fraction)), Fraction(0)
         )
         if not (inexact := [x for x in values if not isinstance(x, Fraction)]):
             return exact
         total = mp.fsum([real(exact), *inexact])
-        return Fraction(0) if abs(total) < _NOISE * max(map(abs, inexact)) else total
+        return Fraction(0) if abs(total) < _noise() * max(map(abs, inexact)) else total
 
     def _power(self, base: Value, exponent: Value) -> Value:
         if not isinstance(exponent, Fraction) and not is_complex(exponent) and abs(exponent) < MOST_BITS:
@@ -213,11 +218,12 @@ class Evaluator:
             self.spend(bits**2 >> 23)
             return value
         self.spend(1)
+        self.has_rounded = True
         if mp.isnan(value):
             raise Undefined
         if value and not mp.isinf(value) and abs(mp.mag(value)) > MOST_BITS:
             raise _too_large()
-        return value.real if is_complex(value) and abs(value.imag) <= _NOISE * abs(value.real) else value
+        return value.real if is_complex(value) and abs(value.imag) <= _noise() * abs(value.real) else value
 
 
 def _too_large() -> OverLimit:
@@ -226,6 +232,16 @@ def _too_large() -> OverLimit:
 
 def _bits(value: Fraction) -> int:
     return max(value.numerator.bit_length(), value.denominator.bit_length())
+
+
+def _magnitude(value: Value) -> int:
+    if isinstance(value, Fraction):
+        return value.numerator.bit_length() - value.denominator.bit_length()
+    return int(mp.mag(value))
+
+
+def quotient(first: Value, second: Value) -> Value:
+    return operator.truediv(*_alike(first, second))
 
 
 def _alike(first: Value, second: Value) -> tuple[Value, Value]:
@@ -242,14 +258,3 @@ def _whole(x: Value) -> int:
     if x != int(x):
         raise Undefined
     return int(x)
-
-
-@functools.lru_cache(maxsize=4096)
-def _seeded(name: str, point: int, whole: bool) -> Value:
-    """A value that depends only on the name and the point, so that a verdict is the same everywhere."""
-    low, high, signed = _RANGES[point]
-    draw = zlib.crc32(f"{point}{name}{name}".encode(errors="replace")) * 2654435761 % 2**32
-    if whole:
-        return Fraction(3 + point + 6 * (draw >> 16) % 30)
-    is_negative = signed and (point == POINTS[-1] or ord(name[0]) % 2)
-    return mp.mpf(low + (high - low) * draw / 2**32) * (-1 if is_negative else 1)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from grpo_env.plugins.math.compare.numeric import Evaluator, Value, is_complex, mp, real, same_value
+from grpo_env.plugins.math.compare.points import FIRST_POINTS, Point
 from grpo_env.plugins.math.limits import NotNumeric, Undefined
 from grpo_env.plugins.math.parse.tree import Apply, Group, Node, Relation, Symbol, apply, variables, walk
 
@@ -23,7 +24,7 @@ class Region:
 
 def same_region(first: Node, second: Node, evaluator: Evaluator) -> bool:
     """Two regions are equal if they agree at every edge and between each two."""
-    for point in range(3 if len(variables(first) | variables(second)) > _has_subject(first, second) else 1):
+    for point in FIRST_POINTS[: 3 if len(variables(first) | variables(second)) > _has_subject(first, second) else 1]:
         try:
             ours, theirs = (_Reader(evaluator, point).region(node) for node in (first, second))
         except (NotNumeric, Undefined):
@@ -39,7 +40,7 @@ def _has_subject(*nodes: Node) -> bool:
 
 
 class _Reader:
-    def __init__(self, evaluator: Evaluator, point: int) -> None:
+    def __init__(self, evaluator: Evaluator, point: Point) -> None:
         self._evaluator, self._point = evaluator, point
 
     def region(self, node: Node) -> Region:

@@ -1,11 +1,14 @@
 """Compares two single values or formulas: exact rationals, then values at seeded points, then sympy."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from fractions import Fraction
 
-from grpo_env.plugins.math.compare.numeric import POINTS, Evaluator, Value, is_complex, mp, real, same_value
+from grpo_env.plugins.math.compare.numeric import Evaluator, Value, is_complex, mp, quotient, real, same_value
+from grpo_env.plugins.math.compare.points import points_for
 from grpo_env.plugins.math.compare.symbolic import same_symbolically
-from grpo_env.plugins.math.limits import NotNumeric, Undefined
+from grpo_env.plugins.math.compare.wording import are_opposed
+from grpo_env.plugins.math.limits import NotNumeric, OutOfWork, OverLimit, Undefined
 from grpo_env.plugins.math.parse.tree import (
     Apply,
     Node,
@@ -22,24 +25,32 @@ from grpo_env.plugins.math.parse.tree import (
 from grpo_env.plugins.math.parse.units import measure
 
 _MARKS = {"percent", "degrees"}
-_ON_WHOLE_NUMBERS = {"floor", "ceil", "factorial", "double_factorial", "binomial", "gcd", "lcm"}
 _UNEVALUATED = {"sum", "prod", "int"}
 _COUNTERS = set("kmn")
 FEWEST_POINTS = 2
 
 
+@dataclass(frozen=True)
+class Precision:
+    """When a decimal may stand for another value. See the options of the same names in `Math`."""
+
+    digits: int = 0
+    gold_digits: int = 0
+    tolerance: float = 0.0
+
+
 class Scalars:
-    def __init__(self, digits: int, gold_digits: int) -> None:
-        self.evaluator = Evaluator()
-        self._digits, self._gold_digits = digits, gold_digits
+    def __init__(self, precision: Precision) -> None:
+        self.evaluator, self._precision = Evaluator(), precision
 
     def equal(self, gold: Node, answer: Node) -> bool:
         if isinstance(gold, Quantity) and isinstance(answer, Quantity):
             ours, theirs = measure(gold.unit), measure(answer.unit)
             if ours and theirs and ours != theirs:
-                return ours[0] == theirs[0] and self.equal(
-                    gold.value, apply("mul", answer.value, number(theirs[1] / ours[1]))
-                )
+                converted = apply("mul", answer.value, number(theirs[1] / ours[1]))
+                return ours[0] == theirs[0] and self.equal(gold.value, converted)
+            if not ours and not theirs and are_opposed(gold.unit, answer.unit):
+                return False
         in_radians = any(isinstance(node, Quantity) and node.unit.startswith("rad") for node in (gold, answer))
         gold, answer = (node.value if isinstance(node, Quantity) else node for node in (gold, answer))
         try:
@@ -50,20 +61,17 @@ class Scalars:
                 return False
             if bool(marks[0]) != bool(marks[1]) or (marks[0] and marks[0] == marks[1]):  # 25% is also written 25
                 return self._same(_unmarked(gold), _unmarked(answer))
-            return self._same_family(gold, answer)
+            return self._same_family(gold, answer) or self._same_up_to_a_constant(gold, answer)
         except NotNumeric:
             return all(operations(node) & _UNEVALUATED for node in (gold, answer)) and same_symbolically(gold, answer)
 
-    def approximates(self, exact: Node, rounded: Node) -> bool:
-        """Whether `exact ≈ rounded` is true, to the last place that `rounded` shows."""
-        exact, rounded = (node.value if isinstance(node, Quantity) else node for node in (exact, rounded))
+    def congruent(self, first: Node, second: Node, modulus: Node) -> bool:
         try:
-            ours, theirs = self.evaluator.value(exact), self.evaluator.value(rounded)
+            a, b, m = map(self.evaluator.value, (first, second, modulus))
         except (NotNumeric, Undefined):
             return False
-        if isinstance(rounded, Number) and not rounded.last_place:
-            return bool(abs(real(ours) - real(theirs)) < 1)
-        return _is_rounding(rounded, theirs, ours, 1)
+        are_whole = all(isinstance(x, Fraction) and x.denominator == 1 for x in (a, b, m))
+        return (a - b) % m == 0 if are_whole and m else self.equal(first, second)
 
     def ratio(self, first: Node, second: Node) -> Value | None:
         """The constant, other than 0, by which `first` is a multiple of `second`."""
@@ -73,7 +81,7 @@ class Scalars:
             return None
         if len(pairs) < FEWEST_POINTS or not all(a != 0 and b != 0 for a, b in pairs):
             return None
-        ratios = [real(a) / real(b) for a, b in pairs]
+        ratios = [quotient(a, b) for a, b in pairs]
         return ratios[0] if all(same_value(ratios[0], ratio) for ratio in ratios) else None
 
     def _same(self, gold: Node, answer: Node) -> bool:
@@ -90,24 +98,35 @@ class Scalars:
             return False
         if same_value(ours, theirs):
             return True
-        if _is_rounding(answer, theirs, ours, self._digits):
+        if is_rounding(answer, theirs, ours, self._precision.digits):
             return True
+        if self._precision.tolerance and not mp.isinf(real(ours)):
+            return bool(abs(real(ours) - real(theirs)) <= self._precision.tolerance * (1 + 1e-9) * abs(real(ours)))
         # Against a gold decimal, a longer decimal is more likely another number than a better one.
-        is_exact = _terminates(theirs) or (isinstance(ours, Fraction) and (16 * ours).denominator == 1)  # 12.5
-        return not is_exact and _is_rounding(gold, ours, theirs, self._gold_digits, may_truncate=False)
+        is_exact = terminates(theirs) or (isinstance(ours, Fraction) and (16 * ours).denominator == 1)  # 12.5
+        return not is_exact and is_rounding(gold, ours, theirs, self._precision.gold_digits, may_truncate=False)
 
     def _samples(self, first: Node, second: Node) -> Iterator[tuple[Value, Value]]:
         """Both values at each point where both have one. Away from the first two, that means a real one."""
-        whole = any(_needs_whole_numbers(part) for node in (first, second) for part in walk(node))
-        has_steps = bool((operations(first) | operations(second)) & {"floor", "ceil"})
-        for point in POINTS:
-            whole = whole or (has_steps and point == POINTS[-1])  # where floors and ceilings jump
+        for at, point in enumerate(points_for(first, second)):
             try:
-                pair = self.evaluator.value(first, point, whole), self.evaluator.value(second, point, whole)
+                pair = self.evaluator.value(first, point), self.evaluator.value(second, point)
             except Undefined:
                 continue
-            if point < FEWEST_POINTS or not any(map(is_complex, pair)):
+            except OverLimit as error:
+                if at < FEWEST_POINTS or isinstance(error, OutOfWork):
+                    raise
+                continue
+            if at < FEWEST_POINTS or not any(map(is_complex, pair)):
                 yield pair
+
+    def _same_up_to_a_constant(self, gold: Node, answer: Node) -> bool:
+        """Two antiderivatives that each end in + C."""
+        names = variables(gold)
+        if len(names) < 2 or names & set("ABab") or not all(map(_adds_a_constant, (gold, answer))):
+            return False
+        gaps = [self.evaluator.add([ours, -theirs]) for ours, theirs in self._samples(gold, answer)]
+        return len(gaps) >= FEWEST_POINTS and all(same_value(gaps[0], gap) for gap in gaps)
 
     def _same_family(self, gold: Node, answer: Node) -> bool:
         """kπ and nπ name the same angles."""
@@ -122,14 +141,8 @@ class Scalars:
         return False
 
 
-def _needs_whole_numbers(node: Node) -> bool:
-    if not isinstance(node, Apply) or not (
-        names := variables(node) if node.operation in (*_ON_WHOLE_NUMBERS, "pow") else None
-    ):
-        return False
-    if node.operation == "pow":
-        return node.items[0] == apply("neg", number(1))
-    return node.operation not in ("floor", "ceil") or not names & {"x", "y", "t"}
+def _adds_a_constant(node: Node) -> bool:
+    return isinstance(node, Apply) and node.operation == "add" and node.items[-1] == Symbol("C")
 
 
 def _unmarked(node: Node) -> Node:
@@ -140,11 +153,11 @@ def _unmarked(node: Node) -> Node:
     return Apply(node.operation, tuple(map(_unmarked, node.items))) if node.operation in ("neg", "mul", "add") else node
 
 
-def _terminates(value: Value) -> bool:
+def terminates(value: Value) -> bool:
     return isinstance(value, Fraction) and pow(10, value.denominator.bit_length(), value.denominator) == 0
 
 
-def _is_rounding(written: Node, value: Value, exact: Value, digits: int, may_truncate: bool = True) -> bool:
+def is_rounding(written: Node, value: Value, exact: Value, digits: int, may_truncate: bool = True) -> bool:
     """Whether `written` is a decimal of at least `digits` significant digits that `exact` rounds or truncates to."""
     while isinstance(written, Apply) and written.operation in ("neg", "percent", "degrees", "mul"):
         if written.operation == "mul" and not _is_power_of_ten(written.items[1:]):

@@ -2,8 +2,10 @@
 
 import re
 
-from grpo_env.plugins.math.compare.comparison import Comparison
+from grpo_env.plugins.math.compare.comparison import matches
+from grpo_env.plugins.math.compare.scalars import Precision
 from grpo_env.plugins.math.extract import prose
+from grpo_env.plugins.math.extract.hindsight import NEW_MISTAKE
 from grpo_env.plugins.math.limits import Unreadable
 from grpo_env.plugins.math.parse.reading import read
 
@@ -15,10 +17,14 @@ CORRECTION = re.compile(
     r"I meant?|no\b(?! solution)|(?<!if )not)\b"
 )
 _RETRACTION = re.compile(
-    r"(?i)\b(?:(?:that|this|it|which)(?:'s| is| was) (?:wrong|incorrect|not (?:quite )?(?:right|correct))|oops|"
-    r"(?<!if )(?<!think )I (?:forgot|missed|meant?|was wrong|made (?:a|an) (?:mistake|error)|mis[a-z]+(?:ed|read))|"
-    r"my (?:mistake|bad)|scratch that|correction:|(?:no|sorry|wait|actually)[,.:!]? (?=no\b|sorry|wait|actually|"
-    r"(?:it|that|the \w+)(?:'s| is| should be| must be) (?:[-$\d\\(]|(?-i:[A-J]\b))))"
+    r"""(?ix) (?:\W|\\[)\]]|\b[a-z]+(?=[.,]))*? (?: \b(?:no|sorry|wait|actually|oops|hmm+|but)\b\W+ )*
+    (?: (?:that|this|which)(?:'s|[ ]is)[ ](?:wrong|incorrect|not[ ](?:quite[ ])?(?:right|correct)) | scratch[ ]that
+      | \b(?:no|sorry|wait|actually|oops|correction)\b\W+
+        (?: I[ ]meant? | (?:it|that|the[ ]\w+)(?:'s|[ ]is|[ ]should[ ]be|[ ]must[ ]be) )
+        [ ](?:[-$\d\\(]|(?-i:[A-J]\b)) )"""
+)
+_CONCLUSION = re.compile(
+    r"(?i)(?:^|[.,;:] )\W*(?:so|therefore|thus|hence|it should be|the (?:correct|right|real))\b[^\n]*\Z"
 )
 _INFERENCE = re.compile(
     r"(?i)\b(?:so|thus|therefore|hence|then|gives?|giving|get|since|because|which|final\w*|total)\b|Rightarrow|implies"
@@ -44,6 +50,8 @@ def offers_both(between: str) -> bool:
         return False
     if _ALTERNATIVE.search(between):
         return True
+    if "final answer" in between.lower():
+        return False
     if "=" in between and not re.search(r",|\band\b", between):
         return False
     if not _FILLER.sub("", between) and "Rightarrow" not in between and "implies" not in between:
@@ -53,9 +61,14 @@ def offers_both(between: str) -> bool:
 
 
 def retraction(after: str) -> int | None:
-    """Where the text after an answer takes it back."""
-    found = _RETRACTION.search(after, 0, _RETRACTION_REACH)
-    return found.start() if found else None
+    """Where the text after an answer takes it back: at once, or by finding a mistake and concluding anew."""
+    if _RETRACTION.match(after, 0, _RETRACTION_REACH):
+        return 0
+    if (found := after.find(NEW_MISTAKE, 0, _RETRACTION_REACH)) < 0:
+        return None
+    last = prose.sentences(after[found:])[-1]
+    conclusion = _CONCLUSION.search(last)
+    return after.rindex(last) + conclusion.start() if conclusion and prose.value_in(conclusion[0]) else None
 
 
 def alternative(answer: str, after: str) -> str | None:
@@ -66,12 +79,15 @@ def alternative(answer: str, after: str) -> str | None:
     same_noun = offering["noun"] and after.startswith(f" {offering['noun']}", other.end())
     if not same_noun and (offering["noun"] or not _QUALIFYING.match(after, other.end())):
         return None
-    return None if _restates(answer, other[0]) else other[0]
+    return None if are_one(answer, other[0], digits=1) else other[0]
 
 
-def _restates(answer: str, other: str) -> bool:
+def are_one(answer: str, other: str, digits: int = 0) -> bool:
+    """Whether two texts are one value. With `digits`, either may be a rounding of the other."""
     try:
-        readings = read(answer), read(other)
-        return any(Comparison(digits=1, gold_digits=0).matches(*pair) for pair in (readings, readings[::-1]))
+        first, second = read(answer), read(other)
+        return matches([first], second, Precision(digits)) or bool(
+            digits and matches([second], first, Precision(digits))
+        )
     except Unreadable:
-        return True
+        return False

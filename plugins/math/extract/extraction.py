@@ -1,23 +1,26 @@
-"""Finds the answer that a reply commits to.
+"""Finds the one answer that a reply commits to, without knowing the gold answer.
 
 Tags beat boxes, which beat statements such as "the answer is", which beat a closing number. Among equals the last
-wins, unless several are offered together: then all are returned, and only a gold answer that lists them all matches.
+wins, unless several are offered together: then the answer is the list of them all, which matches none alone.
 Scans of the whole reply are linear; prose is read only near the end.
 """
 
+import contextlib
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from grpo_env.plugins.math.extract import afterthoughts, prose
+from grpo_env.plugins.math.extract.hindsight import without_hindsight
 from grpo_env.plugins.math.extract.spoken import in_symbols
 from grpo_env.plugins.math.limits import LONGEST_ANSWER, OverLimit, Unreadable
 from grpo_env.plugins.math.parse.reading import read
-from grpo_env.plugins.math.parse.tree import Quantity, Words, walk
+from grpo_env.plugins.math.parse.tree import Group, Labelled, Node, Quantity, Words, walk
 
 Form = Literal["any", "tags", "box"]
 
-PROSE_WINDOW = 3000
+PROSE_WINDOW, HINDSIGHT_WINDOW = 3000, 600
 MOST_TOGETHER = 24
 _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
 _STATEMENT = re.compile(
@@ -26,6 +29,7 @@ _STATEMENT = re.compile(
     r"|####(?= ?-?\\?\$?[\d(\\.](?!\d*\. +[A-Z*]))|####(?= ?\S+\s*\Z)"
     r"|\bI(?: would|'d| will|'ll)? (?:choose|pick|select|go with)(?= (?:option )?\(?(?-i:[A-J])\b)"
 )
+_LETTER = re.compile(r"\(?[A-J]\)?")
 _NEXT_QUESTION = re.compile(r"\n\s*(?:Question|Q|Problem):")
 
 
@@ -35,12 +39,21 @@ class NoAnswer(ValueError):
 
 @dataclass(frozen=True)
 class Found:
-    offers: tuple[str, ...]
+    text: str
     source: str
 
-    @property
-    def text(self) -> str:
-        return ", ".join(dict.fromkeys(self.offers))
+    @classmethod
+    def of(cls, offers: Sequence[str], source: str) -> "Found":
+        """Several offers as one answer. An option's letter and its value, as in "(B) 12", are not rivals."""
+        distinct: list[str] = []
+        for offer in dict.fromkeys(offers):
+            if not any(afterthoughts.are_one(seen, offer) for seen in distinct):
+                distinct.append(offer)
+        letters = [offer for offer in distinct if _LETTER.fullmatch(offer)]
+        if len(distinct) == 2 and len(letters) == 1:
+            [value] = set(distinct) - set(letters)
+            return cls(f"({letters[0].strip('()')}) {value}", source)
+        return cls(", ".join(distinct), source)
 
 
 @dataclass(frozen=True)
@@ -51,12 +64,19 @@ class _Span:
     is_whole: bool = True  # the content is all that was stated, not one value picked from it
 
 
-def find_answer(text: str, form: Form = "any", in_words: bool = False) -> Found:
-    """`in_words` says that the answer is a word, so a closing number is not it."""
+def find_answer(text: str, form: Form = "any") -> Found:
+    head, tail = text[:-HINDSIGHT_WINDOW], text[-HINDSIGHT_WINDOW:]
+    if (pruned := without_hindsight(tail)) != tail:
+        with contextlib.suppress(NoAnswer):
+            return _find(head + pruned, form)
+    return _find(text, form)
+
+
+def _find(text: str, form: Form) -> Found:
     last_tag, last_box = text.rfind("<answer>"), _last_box(text, len(text))
     tags_end = text.find("</answer>", max(last_tag, 0))
     if last_tag >= 0 and (form == "tags" or (form == "any" and (tags_end < 0 or last_box < tags_end))):
-        found, after = _in_tags(text, last_tag, in_words), text[tags_end + len("</answer>") :]
+        found, after = _in_tags(text, last_tag), text[tags_end + len("</answer>") :]
     elif form == "tags":
         raise NoAnswer("no <answer> tags, which this rubric demands")
     elif last_box >= 0:
@@ -67,7 +87,7 @@ def find_answer(text: str, form: Form = "any", in_words: bool = False) -> Found:
     elif form == "box":
         raise NoAnswer("no \\boxed{}, which this rubric demands")
     else:
-        return _in_prose(in_symbols(text[-PROSE_WINDOW:].strip()), in_words)
+        return _in_prose(in_symbols(text[-PROSE_WINDOW:].strip()))
     return _reconsidered(found, in_symbols(after[:PROSE_WINDOW]), may_replace=form == "any")
 
 
@@ -76,12 +96,12 @@ def _reconsidered(found: Found, after: str, may_replace: bool = True) -> Found:
         letter = re.search(r"\b(?:is|be|'s) \(?([A-J])\)?\W*$", after[at:])
         if not (value := letter[1] if letter else prose.closing_value(after[at:])):
             raise NoAnswer("the answer is taken back, and no other is given")
-        return Found((value,), "a correction")
-    other = afterthoughts.alternative(found.offers[-1], after)
-    return Found((*found.offers, other), found.source) if other else found
+        return Found(value, "a correction")
+    other = afterthoughts.alternative(found.text, after)
+    return Found.of((found.text, other), found.source) if other else found
 
 
-def _in_tags(text: str, start: int, in_words: bool) -> Found:
+def _in_tags(text: str, start: int) -> Found:
     spans: list[_Span] = []
     while start >= 0 and len(spans) < MOST_TOGETHER:
         if (end := text.find("</answer>", start, spans[0].start if spans else None)) < 0:
@@ -95,11 +115,11 @@ def _in_tags(text: str, start: int, in_words: bool) -> Found:
         raise NoAnswer("the last <answer> is empty" if spans else "the last <answer> is never closed")
     contents = dict.fromkeys(span.content for span in spans if span.content)
     if len(contents) > 1:
-        return Found(tuple(contents), "<answer> tags")
+        return Found.of(list(contents), "<answer> tags")
     [content] = contents
     if _last_box(content, len(content)) < 0 and _is_value(whole := in_symbols(content[: LONGEST_ANSWER + 1]), True):
-        return Found((whole,), "<answer> tags")
-    return Found(find_answer(content, in_words=in_words).offers, "<answer> tags")
+        return Found(whole, "<answer> tags")
+    return Found(_find(content, "any").text, "<answer> tags")
 
 
 def _last_box(text: str, before: int) -> int:
@@ -139,7 +159,7 @@ def _in_boxes(text: str, start: int) -> tuple[Found, int]:
     )
     if earlier_offer and afterthoughts.alternative(last.content, f" or {earlier_offer[1]}"):
         offers.append(earlier_offer[1])
-    return Found(tuple(offers), "the last box" if len(set(offers)) == 1 else "several boxes"), spans[-1].end
+    return Found.of(offers, "the last box" if len(set(offers)) == 1 else "several boxes"), spans[-1].end
 
 
 def _restated(boxed: Found, after: str) -> Found | None:
@@ -147,14 +167,16 @@ def _restated(boxed: Found, after: str) -> Found | None:
     if not (statements := _statements(after)) or re.search(r"approx|≈|about|round", after[statements[-1].start :]):
         return None
     last, lead = statements[-1], after[: statements[-1].start]
+    if _LETTER.fullmatch(last.content) and not re.match(r"(?:\\text\w*\{|\W)*[A-J]\b(?! ?=)", boxed.text):
+        return Found.of((boxed.text, last.content), "the last box and a letter")
     opens_sentence = re.search(r"(?i)(?:[.:\n]\s*)\**(?:the )?(?:final )?$", lead[-40:])
     stands_alone = opens_sentence and last.is_whole and not re.search("[A-J]", boxed.text)
     if _is_value(last.content, allow_words=False) and (stands_alone or afterthoughts.CORRECTION.search(lead)):
-        return Found((last.content,), "a later statement")
+        return Found(last.content, "a later statement")
     return None
 
 
-def _in_prose(text: str, in_words: bool) -> Found:
+def _in_prose(text: str) -> Found:
     if (answered := _STATEMENT.search(text)) and (invented := _NEXT_QUESTION.search(text, answered.end())):
         text = text[: invented.start()]  # a base model that goes on to set itself another problem
     if statements := _statements(text):
@@ -163,13 +185,15 @@ def _in_prose(text: str, in_words: bool) -> Found:
             together.insert(0, statements.pop())
         last = together[-1]
         end = last.end if last.is_whole else max(last.end, text.find(last.content, last.end) + len(last.content))
-        return _reconsidered(Found(tuple(span.content for span in together), "a stated answer"), text[end:])
+        return _reconsidered(Found.of([span.content for span in together], "a stated answer"), text[end:])
     if "\n" not in text and _is_value(text.strip("*"), allow_words=True):
-        return Found((text.strip("*"),), "the whole reply")
-    if value := (in_words and prose.closing_word(text)) or prose.closing_value(text):
-        return Found((value,), "the closing sentence")
+        return Found(text.strip("*"), "the whole reply")
+    if prose.is_cut_off(text):
+        raise NoAnswer("the reply stops in the middle of its working")
+    if value := prose.closing_word(text) or prose.closing_value(text):
+        return Found(value, "the closing sentence")
     if bold := re.findall(r"\*\*([^*\n:]{1,60})\*\*", text[-200:]):
-        return Found((bold[-1],), "bold text")
+        return Found(bold[-1], "bold text")
     raise NoAnswer("no answer found")
 
 
@@ -198,12 +222,25 @@ def _is_value(text: str, allow_words: bool) -> bool:
         reading = read(text)
     except Unreadable as error:
         return isinstance(error, OverLimit)
-    if reading.choice or reading.clock or not reading.trees:
+    if reading.choice or reading.clock or reading.tree is None:
         return bool(reading.choice or reading.clock)
-    parts = list(walk(reading.trees[0]))
+    if _is_list_of_candidates(reading.tree):
+        return True
+    parts = list(walk(reading.tree))
     if any(isinstance(part, Words) for part in parts):
         return allow_words and not re.search(r"\d|\b(?:is|are)\b", text) and len(text.split()) <= 6
     has_lead_in = re.match(r"[A-Za-z']{2,}[ ,]", text) and not re.match(
         r"\w+ ?[=:]|(?:pi|sqrt|ln|log|sin|cos|tan)\b", text
     )
     return not has_lead_in and all(len(part.unit.split()) <= 4 for part in parts if isinstance(part, Quantity))
+
+
+def _is_list_of_candidates(tree: Node) -> bool:
+    """Such as "3, 5, or neither": two values or more, whatever words stand among them."""
+    items = tree.items if isinstance(tree, Group) else ()
+    values = [item for item in items if not isinstance(item, Words)]
+    return (
+        len(values) > 1
+        and len(values) < len(items)
+        and not any(isinstance(item, Labelled | Quantity) for item in values)
+    )

@@ -32,7 +32,7 @@ _FORMULA = (
 VALUE = re.compile(
     rf"{_MATH}|(?:\d+ ?)?-?\\[dt]?frac\{{[^{{}}]*\}}\{{[^{{}}]*\}}|{_TUPLE}|{_FORMULA}|{_NUMBER}", re.DOTALL
 )
-_SENTENCE_END = re.compile(rf"{_MATH}|(?P<end>(?<=[^\s.])(?<![ap]\.m)[.!?]+[*\"]*(?=\s|$)|\n)", re.DOTALL)
+_SENTENCE_END = re.compile(rf"{_MATH}|(?P<end>(?<=[^\s.])(?<![ap]\.m)(?:[.!?]+[*\"]*|\.\))(?=\s|$)|\n)", re.DOTALL)
 _WORD_NUMBER = re.compile(rf"(?i)\b(?:is|are|be)\s+\**({'|'.join(SMALL_NUMBERS)})\b(?!-| (?:of|{'|'.join(SCALES)})\b)")
 _NEW_CLAUSE = re.compile(
     r"(?i)\b(?:so|therefore|thus|hence|but|which (?:gives|means|makes|leaves)|and (?:he|she|they|we|it|then))\b"
@@ -45,7 +45,7 @@ _ASIDE = re.compile(
     r"(?i)\b(?:in|for|after|before|of|than|over|on|at|per|every|each|from|by|within|least|most|all|the|these|step)\s+\**$"
 )
 _DENIAL = re.compile(
-    r"(?i)(?:\bnot|n't|\bnever)(?: be| equal| equal to)?\s+\**$|(?:≠|!=|\b(?:more|less|greater|fewer) than|"
+    r"(?i)(?:\b(?:can)?not|n't|\bnever)(?: be| equal| equal to)?\s+\**$|(?:≠|!=|\b(?:more|less|greater|fewer) than|"
     r"\bat (?:least|most))\s*$"
 )
 _JOINT = re.compile(
@@ -59,19 +59,37 @@ _SUBORDINATE = re.compile(
 _REMARK = re.compile(r"(?i)\W*(?:note|check|verif\w+|to (?:check|verify)|p\.?s)\b")
 _TENTATIVE = re.compile(r"(?i)\b(?:(?:could|might|may)(?: also)? be|maybe|perhaps|possibly)\b|^or\b")
 _UNIT = re.compile(r" ?([a-zA-Z]+/[a-zA-Z]+)\b(?![/^²³])| ?([a-zA-Z]{2,})(?![\w/^²³]| per\b| an?\b)| ?%")
+_FINISHED = re.compile(r"[.!?。][\W_]*$")
+_DANGLING = re.compile(r"(?i)(?:[-+×/=,:({\\^]|\b(?:the|an|of|to|by|and|or|as|is|are|that|with|for|we|so|then|if))\s*$")
+_STEP_NUMBER = re.compile(r"(?im)^\W*(?:step|case|part) \d+\b")
+_ENDS_ON_A_VALUE = re.compile(r"(?:\b(?:is|are|has|have|be)|=) \W*\d[\d.,/]*(?: \w+)?\W*$")
 _BOLD = re.compile(r"\*\*([^*\n]{1,200})\*\*")
 
 
-def sentences(text: str) -> list[str]:
+def sentence_spans(text: str) -> list[tuple[int, int]]:
     """Split at full stops and line ends, but never inside mathematics."""
     ends = [found.end() for found in _SENTENCE_END.finditer(text) if found["end"]]
-    return [
-        part for start, end in zip([0, *ends], [*ends, len(text)], strict=True) if (part := text[start:end].strip())
-    ]
+    return list(zip([0, *ends], [*ends, len(text)], strict=True))
+
+
+def sentences(text: str) -> list[str]:
+    return [part for start, end in sentence_spans(text) if (part := text[start:end].strip())]
+
+
+def is_cut_off(text: str) -> bool:
+    """Whether it stops in the middle of a sentence, so that its last number is only part of the working."""
+    last = text.rstrip().rpartition("\n")[2]
+    if _STEP_NUMBER.fullmatch(last.rstrip(":.")):
+        return True
+    if _FINISHED.search(last[-8:]):
+        return False
+    is_open = bool(_DANGLING.search(last[-30:])) or last.count("(") > last.count(")")
+    return is_open or (len(last.split()) > 3 and not _values(sentences(last)[-1]))
 
 
 def closing_value(text: str) -> str | None:
     """The value in the last sentence that has one. A last sentence that only denies a value gives none."""
+    text = _STEP_NUMBER.sub("", text)
     lines = [line.strip(" -*.") for line in text.strip().splitlines()[-2:]]
     if len(lines) == 2 and all(map(VALUE.fullmatch, lines)):
         return ", ".join(lines)  # a column of candidates
@@ -88,11 +106,17 @@ def closing_value(text: str) -> str | None:
 
 
 def closing_word(text: str) -> str | None:
-    """The word that the last sentence ends on after "is", or the yes or no that the first begins with."""
-    if (opening := re.match(r"(?i)\W*(yes|no)[,.!*]", text)) and not re.search(r"(?i)\b(?:yes|no)[,.!]", text[3:]):
+    """The yes or no that a reply opens with, or the word that it ends on after "is" if no number could be meant."""
+    last = "".join(sentences(text[-300:])[-1:])
+    opening = re.match(r"(?i)\W*(yes|no)[,.!*]", text)
+    if (
+        opening
+        and not re.search(r"(?i)\b(?:yes|no|sorry|wait)[,.!]|\b(?:I can|help)\b", text[3:])
+        and not _ENDS_ON_A_VALUE.search(last)
+    ):
         return opening[1]
-    closing = re.search(r"\b(?:is|are|was|be) (?:an? |the )?\**([A-Za-z]{2,})\W*$", text[-80:])
-    return closing[1] if closing else None
+    closing = re.search(r"\b(?:is|are|was|be) (?:an? |the )?\**([A-Za-z]{2,})\W*$", last[-80:])
+    return closing[1] if closing and (closing[1].istitle() or not VALUE.search(text)) else None
 
 
 def value_in(sentence: str, first: bool = False) -> str | None:
@@ -117,6 +141,8 @@ def value_in(sentence: str, first: bool = False) -> str | None:
         return f"{values[at - 1][0]} {joint.replace('to', 'or')} {values[at][0]}"
     if re.match(r" to \d[\d.,]*\W*$", sentence[values[at].end() :]) and at + 1 < len(values):
         return f"{values[at][0]} or {values[at + 1][0]}"  # a range
+    if re.fullmatch(r"\d+,\d\d?", values[at][0]):  # a price, such as 2,74 €
+        return values[at][0].replace(",", ".")
     return values[at][0] + _unit(sentence, values[at].end())
 
 

@@ -52,7 +52,28 @@ _REWRITES: list[tuple[tuple[str, ...], re.Pattern[str], str | Callable[[re.Match
 ]
 
 
+_CHINESE = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (
+            r"(?:最终|正确)?答案(?:应该?|就)?(?:[是为]\s*[:：]?|[:：])|[故应]选(?:项|择)?\s*[:：]?|(?<=所以|因此)选\s*[:：]?",
+            " the answer is ",
+        ),
+        (r"不(?:是|等于|为)(?=\s*[-\d$\\])", " is not "),
+        (r"(?:是|等于|为)(?=\s*[-\d$\\])", " is "),
+        (r"或者?是?", " or "),
+        (r"所以|因此", " so "),
+        (r"(?<=[\u4e00-\u9fff])(?=[\da-zA-Z$\\-])|(?<=[\da-zA-Z$])(?=[\u4e00-\u9fff])", " "),
+    )
+]
+_CHINESE_MARKS = str.maketrans({"。": ". ", "，": ", ", "：": ": ", "；": "; ", "（": "(", "）": ")", "！": ". "})
+
+
 def in_symbols(text: str) -> str:
+    if not text.isascii() and re.search(r"[\u3002\u4e00-\u9fff]", text):
+        for chinese, english in _CHINESE:
+            text = chinese.sub(english, text)
+        text = text.translate(_CHINESE_MARKS).strip()
     lowered = text.lower()
     for words, pattern, replacement in _REWRITES:
         if any(word in lowered for word in words):

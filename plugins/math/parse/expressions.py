@@ -243,8 +243,13 @@ class ExpressionParser:
 
     def _name(self) -> Node:
         name = self.pop().text
+        primes = ""
         while mark := self.take("_", "'"):
-            name += "'" if mark == "'" else f"_{self._subscript()}"
+            if mark == "'":
+                primes += mark
+            else:
+                name += f"_{self._subscript()}"
+        name += primes
         if self.next.text == "(" and name not in ("pi", "e", "i") and self._is_call(name):
             inner = self.bracketed()
             return apply("call", Symbol(f"{name}()"), *(inner.items if isinstance(inner, Group) else (inner,)))

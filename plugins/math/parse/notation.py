@@ -5,9 +5,8 @@ import unicodedata
 from typing import Literal, NamedTuple
 
 from grpo_env.plugins.math.limits import Unsupported
+from grpo_env.plugins.math.parse.rewrites import AFTER_COMMANDS, BEFORE_COMMANDS, TEXT_END, TEXT_START, rewrite
 from grpo_env.plugins.math.parse.units import is_unit
-
-TEXT_START, TEXT_END = "\x02", "\x03"
 
 FUNCTIONS = frozenset(
     "sin cos tan cot sec csc arcsin arccos arctan arccot arcsec arccsc asin acos atan sinh cosh tanh coth "  # noqa: SIM905
@@ -18,7 +17,7 @@ GREEK = frozenset(
     "Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega ell hbar".split()
 )
 _COMMANDS = {
-    "*": "times cdot ast",
+    "*": "times cdot ast bullet",
     "/": "div",
     "<": "lt",
     ">": "gt",
@@ -27,6 +26,9 @@ _COMMANDS = {
     "≠": "ne neq",
     "≈": "approx simeq",
     "=": "equiv",
+    "'": "prime",
+    "¤": "textdollar",
+    "%": "textpercent",
     "∈": "in",
     "∪": "cup cupdot sqcup bigcup",
     "∩": "cap",
@@ -34,9 +36,9 @@ _COMMANDS = {
     "±": "pm",
     "∓": "mp",
     "|": "mid vert lvert rvert",
-    "→": "to rightarrow",
+    "→": "to rightarrow leftrightarrow",
     "∞": "infty",
-    "∅": "emptyset varnothing",
+    "∅": "emptyset varnothing oslash",
     "°": "circ degree textdegree",
     "(": "langle",
     ")": "rangle",
@@ -65,66 +67,36 @@ _CHARACTERS = str.maketrans(
     dict.fromkeys("−–—‐", "-")
     | dict.fromkeys("×·⋅∗∙", "*")
     | dict.fromkeys("÷⁄∕", "/")
-    | dict.fromkeys("~\u200b", " ")
+    | dict.fromkeys("\u200b", " ")
     | {"⩽": "≤", "⩾": "≥", "º": "°", "∘": "°", "⟨": "(", "⟩": ")", "、": ",", "。": ".", "∣": "|", "∠": " "}
     | {"√": "\\root ", "∛": "\\root [3]", "ℝ": "\\mathbb{R}", "∑": "\\sum ", "∫": "\\int ", "或": " or ", "和": " and "}
     | {unicodedata.lookup(f"GREEK SMALL LETTER {name.upper().replace('MBD', 'MD')}"): f"\\{name} "
        for name in GREEK - {"ell", "hbar"} if name.islower()}
-    | {chr(0x2460 + n): f" {n + 1}," for n in range(9)}
+    | {"≡": "=", "′": "'", "″": "''"}
 )  # fmt: skip
-_REWRITES = [
-    (re.compile(pattern), replacement)
-    for pattern, replacement in (
-        (
-            r"\\(?:left|right)\.|\\[()\[\]]|\\[,;: ]|\\[hv]space\{[^{}]*\}|\\(?:begin|end)\{(?:align|gather|"
-            r"equation)\w*\*?\}",
-            " ",
-        ),
-        (r"(?<=\d)(?:,\\!\s*|\{,\})(?=\d{3})", ""),
-        (r"\\!|\\(?:text)?color\s*\{\w+\}", ""),
-        (r"\\dot\s*\{?(\d)\}?(?:(\d*)\\dot\s*\{?(\d)\}?)?", r"\\overline{\1\2\3}"),
-        (r"(\.\d{0,6}?)(\d{1,6}?)\2{2,}(?:\.\.\.|\\[lc]?dots)", r"\1\\overline{\2}"),
-        (r"\\\$|[€£¥₹]", "¤"),
-        (r"\$|`|\"", " "),
-        (r"\\([%*_#])", r"\1"),
-        (r"\\q?quad(?=[a-zA-Z])", " "),
-        (r"\\(?:text[a-z]*|mbox|mathrm|mathit|mathsf|operatorname)\s*\{([^{}]*)\}", rf"{TEXT_START}\1{TEXT_END}"),
-        (r"\\(?:text(?:bf|it|rm|normal)?|mbox|mathrm)\b", " "),
-        (r"\\pmod\s*\{?\s*(\w+)\}?|\(\s*\x02?\s*\\?mod\s*\x03?\s*(\w+)\s*\)", " "),
-        (r"(?<=\d)\^?\{?\x02?(?:st|nd|rd|th)\b(?:\x03\}|\x03|(?<=\{\w\w)\})?", " "),
-    )
-]
-_LATE_REWRITES = [
-    (re.compile(pattern), replacement)
-    for pattern, replacement in (
-        (r"\^\s*(?:°|\{\s*°\s*\})", "°"),
-        (r"(?<=\S)\s?\*\*\s?(?=[\w(-])", "^"),
-        (r"\*\*", ""),
-        (r"<=", "≤"),
-        (r">=", "≥"),
-        (r"(?<!\d)!=|\\not\s*=", "≠"),
-        (r"\+/-", "±"),
-        (r"(?<=[)\]])\s*U\s*(?=[(\[])", "∪"),
-        (r"(?<=\d) x (?=\d)", "*"),
-        (r"(?<![\d.])(\d{1,3})((?: \d{3})+)(?![\d/])", lambda found: found[0].replace(" ", "")),
-    )
-]
+_CIRCLED = re.compile(r"(?:[①-⑳]|\\textcircled\{\d+\})(?:[ ,、]*(?:[①-⑳]|\\textcircled\{\d+\}))*")
 _SCRIPTS = re.compile("[⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ⁿ]+|[₀-₉]+|[¼-¾⅐-⅞]")
 _COMMAND = re.compile(r"\\\\|\\([a-zA-Z]+)")
 
 
 def normalise(text: str) -> str:
     text = text.replace(TEXT_START, "").replace(TEXT_END, "")
-    if not text.isascii():
+    if text.isdecimal() and text.isascii():
+        return text
+    if not text.isascii() or "circled" in text:
+        text = _CIRCLED.sub(
+            lambda found: ", ".join(
+                re.findall(r"\d+", unicodedata.normalize("NFKC", " ".join(re.findall(r"[①-⑳]|\d+", found[0]))))
+            ),
+            text,
+        )
         text = unicodedata.normalize("NFKC", _SCRIPTS.sub(_script, text).translate(_CHARACTERS))
     if "\\\\begin" in text or ("\\\\" in text and "\\begin" not in text):  # escaped once too often
         text = text.replace("\\\\", "\\")
     text = text.replace("\\\\", "\x04")
-    for pattern, replacement in _REWRITES:
-        text = pattern.sub(replacement, text)
+    text = rewrite(text, BEFORE_COMMANDS)
     text = _COMMAND.sub(lambda found: _SPELLING.get(found[1], found[0]), text)
-    for late_pattern, late_replacement in _LATE_REWRITES:
-        text = late_pattern.sub(late_replacement, text)
+    text = rewrite(text, AFTER_COMMANDS)
     return " ".join(text.replace("\x04", "\\\\ ").split()).strip(" ,;").removesuffix(".").strip(" ,")
 
 
@@ -148,10 +120,10 @@ class Token(NamedTuple):
 _TOKEN = re.compile(
     r"(\s*)(?:(?P<number>(?:[0-9]*\.[0-9]*\\(?:overline|bar)\s*(?:\{[0-9]+\}|[0-9])|[0-9]*\.[0-9]*\([0-9]+\)(?!\S)"
     r"|(?:[0-9]*\.[0-9]+|[0-9]+(?:\.(?![.\s]*\w))?)(?:[eE][-+]?[0-9]+(?![\w.]))?))"
-    r"|(?P<sign>\\(?:begin|end|mathbb)\s*\{\w+\}|\\\\|\\[{}])|\\(?P<command>[a-zA-Z]+)"
+    r"|(?P<sign>\\(?:begin|end|mathbb)\s*\{\w+\*?\}|\\\\|\\[{}])|\\(?P<command>[a-zA-Z]+)"
     r"|(?P<letters>[a-zA-Z]+(?:'s\b)?|[^\W\da-zA-Z_]+)|(?P<other>\S))"
 )
-_KEYWORDS = {"sqrt": "\\root", "frac": "\\frac", "and": "and", "or": "or"}
+_KEYWORDS = {"sqrt": "\\root", "frac": "\\frac", "and": "and", "or": "or", "mod": "mod"}
 _KEYWORDS |= dict.fromkeys(("inf", "infty", "infinity", "oo"), "∞") | dict.fromkeys(
     ("percent", "percentage", "pct"), "%"
 )
@@ -212,6 +184,7 @@ def _letters(run: str, spaced: bool, in_text: bool, before: Token | None) -> lis
         or not run.isascii()
         or (run.lower() in _SHORT_WORDS and (spaced or not before or len(run) > 2))
         or (follows_value and is_unit(run))
+        or (run in ("on", "at", "in", "up") and before is not None and before.kind == "word")
     ):
         return [Token("word", run, spaced)]
     if run.isupper():

@@ -1,79 +1,138 @@
-"""Reads an answer's text into trees. Ambiguous text, such as `100,200`, has more than one reading."""
+"""Reads an answer's text into a tree. Only a gold answer, such as `100,200`, may have more than one reading."""
 
 import functools
 import itertools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from grpo_env.plugins.math.limits import LONGEST_ANSWER, MOST_PLUS_MINUS_SIGNS, OverLimit, Unreadable, Unsupported
-from grpo_env.plugins.math.parse.notation import TEXT_END, TEXT_START, normalise, without_markup
+from grpo_env.plugins.math.parse.notation import normalise, without_markup
+from grpo_env.plugins.math.parse.rewrites import TEXT_END, TEXT_START
+from grpo_env.plugins.math.parse.sentences import pieces
 from grpo_env.plugins.math.parse.structures import parse
-from grpo_env.plugins.math.parse.tree import Apply, Group, Node, Quantity, apply, walk, with_items
+from grpo_env.plugins.math.parse.tree import (
+    Apply,
+    Group,
+    Labelled,
+    Node,
+    Number,
+    Quantity,
+    Words,
+    apply,
+    walk,
+    with_items,
+)
 
 _CHOICE = re.compile(r"(?:(?:[Oo]ption|[Cc]hoice) )?(?:\( ?([A-Ja-j]) ?\)[.:]?|([A-J])(?:\)|[.:](?= )|$))(.*)")
 _ANOTHER_CHOICE = re.compile(
-    r"(?:^|[\s,;])(?:\([A-J]\)|[A-J]\))|(?:^[,/]|\b(?:or|and)) ?(?:maybe )?[A-J]\b(?! ?=)|^[A-J]$|^[-+*/^=]\s"
+    r"(?:^|[\s,;])(?:\([A-J]\)|[A-J]\)|[A-J] ?:)|(?:^[,/]|\b(?:or|and)) ?(?:maybe )?[A-J]\b(?! ?=)|^[A-J]$|^[-+*/^=]\s"
 )
 _CLOCK = re.compile(r"(?i)(\d{1,2})(?: ?: ?([0-5]\d))? ?(?:([ap])\.? ?m\.?|(o'clock))?")
 _THOUSANDS = re.compile(r"(?<![\d.])(?<!\d,)[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)")
-_QUANTIFIER = re.compile(
-    r"[,(]? ?\x02? ?\b(?:for (?:all|some|any|each|every)|where)\b.*?(?=,? ?\x02? ?\b(?:and|or)\b|$)"
-    r"|(?<=\S)(?:,| ?\() ?[a-z] ?∈ ?(?:\\mathbb ?\{?[ZN]\}?|Z)\)?$"
+_CONDITION = re.compile(
+    r"""(?<=[^\s\x02])[ ]?[,(]?[ ]?\x02?[ ]?
+    (?: \b(?:for[ ](?:all|some|any|each|every|integers?|real|positive|nonnegative|\x03?[ ]?[a-z](?=[ ]?[≥>∈]))|where)\b
+        .*?(?=,?[ ]?\x02?[ ]?\b(?:and|or)\b|$)
+      | (?<=[,( ])[a-z][ ]?∈[ ]?(?:\\mathbb[ ]?\{?[ZN]\}?|Z)\)?$ )""",
+    re.VERBOSE,
 )
-_REMARK = re.compile(r"(?<=\S) \( ?\x02? ?(?:(or|≈|approximately|about) ?\x03? ?([^()]+)|[A-Za-z \x03]{4,})\)$")
+_REMARK = re.compile(
+    r"(?<=\S) ?(?: |\x02 ?)\( ?\x02? ?(?:(or|≈|approximately|about) ?\x03? ?([^()]+)|[A-Za-z \x03]{4,})\) ?\x03?$"
+)
+_YES_OR_NO = re.compile(r"(?i)(yes|no)[,.;:!] (?!.*\b(?:yes|no|or|maybe|perhaps|actually)\b)[a-z]{2,} [a-z ,.'-]+")
 _LETTER_UNIT = re.compile(r"(.*\d) ([mgshlLNJWVK])((?:\^\{?[23]\}?)?(?:/[sh](?:\^\{?2\}?)?)?)|(.*\d)(m)(\^\{?[23]\}?)")
+_BARE_LOG = re.compile(r"log(?! ?_)")
 
 
 @dataclass(frozen=True)
 class Reading:
-    literal: str  # without markup or spaces: equal literals are equal answers
-    trees: tuple[Node, ...]  # the likeliest first; none if the notation is not known
-    problem: str = ""  # why there are none
-    choice: str | None = None
+    plain: str  # without markup
+    tree: Node | None  # None if it is not one formula in notation that we know
+    problem: str = ""  # why there is no tree
+    choice: str | None = None  # the letter of "(B) 12", whose tree is then that of the 12
     clock: tuple[int, int, str | None] | None = None  # hour, minute, and "a" or "p"
+    conditions: tuple[Node, ...] = ()  # those that hold a number, such as the end of "2n for n ≥ 1"
+
+    @property
+    def literal(self) -> str:
+        return re.sub(r"(?<!\d) | (?!\d)", "", self.plain)
+
+    @property
+    def pieces(self) -> tuple[Node, ...]:
+        return pieces(self.plain)
 
 
 @functools.lru_cache(maxsize=4096)
-def read(text: str, is_gold: bool = False) -> Reading:
-    """Raises `Unreadable` for text that is malformed or over a limit."""
+def read(text: str) -> Reading:
+    """The one reading of a reply's answer. Raises `Unreadable` for text that is malformed or over a limit."""
+    reading, body = _outline(text)
+    return _parsed(reading, _with_letter_unit(body) or _likeliest(body))
+
+
+def read_gold(text: str) -> list[Reading]:
+    """Every reading of a gold answer, the likeliest first."""
+    reading, body = _outline(text)
+    readings = [_parsed(reading, _likeliest(body))]
+    others = [body if not re.search(r",0\d", body) else "", _with_letter_unit(body)]
+    others += [_BARE_LOG.sub("log_{10}", body), re.sub(r"log ?_ ?\{10\}|\blg\b", "log", body)] if "g" in body else []
+    for spelling in dict.fromkeys(filter(None, others)):
+        try:
+            other = _parsed(reading, spelling)
+        except Unreadable:
+            continue
+        if other.tree and other not in readings:
+            readings.append(other)
+    return readings
+
+
+def _outline(text: str) -> tuple[Reading, str]:
+    """All of a reading but its tree, and the text that is left to parse."""
     if len(text) > LONGEST_ANSWER:
         raise OverLimit(f"it is longer than {LONGEST_ANSWER:,} characters")
-    normalised = normalise(text)
-    plain = without_markup(normalised)
-    if not re.search(r"[\w∞∅]|\\\{ ?\\\}", plain):
+    body = normalise(text)
+    plain, choice = without_markup(body), None
+    if not re.search(r"[\w∞∅]|\\\{ ?\\\}", plain) and not re.fullmatch(r"\W*(?:\\[a-z]+|[<>=≤≥])\W*", text):
         raise Unreadable("it holds no value")
-    literal, choice = plain.replace(" ", ""), None
     if (lettered := _CHOICE.fullmatch(plain)) and not _ANOTHER_CHOICE.search(rest := lettered[3].strip()):
-        choice, normalised = (lettered[1] or lettered[2]).upper(), rest or normalised
-    trees, problem = [], ""
-    for spelling in dict.fromkeys(_spellings(normalised, is_gold)):
-        try:
-            trees.append(_expand_signs(parse(spelling)))
-        except Unreadable as error:
-            if isinstance(error, OverLimit) or not (isinstance(error, Unsupported) or trees or choice):
-                raise
-            problem = problem or str(error)
-    return Reading(literal, tuple(trees), problem, choice, _clock(plain))
+        choice, body = (lettered[1] or lettered[2]).upper(), rest or body
+    elif verdict := _YES_OR_NO.fullmatch(plain):
+        plain = body = verdict[1].lower()
+    stated = (piece for clause in _CONDITION.findall(body) for piece in pieces(without_markup(clause).strip(" ,()")))
+    conditions = tuple(filter(_holds_a_number, stated))
+    body = _CONDITION.sub(TEXT_END, body)
+    body = _REMARK.sub(lambda found: f" {'or' if found[1] == 'or' else '≈'} {found[2]}" if found[1] else "", body)
+    return Reading(plain, None, "", choice, _clock(plain), conditions), re.sub(r"(?<=\d)or(?=\S)", " or ", body)
 
 
-def _spellings(text: str, is_gold: bool) -> Iterator[str]:
-    text = _QUANTIFIER.sub(lambda found: TEXT_END, text)
-    text = _REMARK.sub(lambda found: f" {'or' if found[1] == 'or' else '≈'} {found[2]}" if found[1] else "", text)
-    text = re.sub(r"(?<=\d)or(?=\S)", " or ", text)
-    if re.fullmatch(r"-?0,\d+", text):
-        text = text.replace(",", ".")
-    joined = _join_thousands(text)
-    yield joined
-    if not re.search(r",0\d", text):
-        yield text
-    if re.search(r"log(?! ?_)", text):  # with no base given it may be e or 10
-        yield re.sub(r"log(?! ?_)", "log_{10}", joined)
-    if not is_gold and re.fullmatch(r"-?\d+,\d\d?", text):  # a decimal comma
-        yield text.replace(",", ".")
-    if not is_gold and (unit := _LETTER_UNIT.fullmatch(joined)):  # "5 m" may be metres, but "5m" is 5 times m
-        value, letter, rest = (part for part in unit.groups() if part is not None)
-        yield f"{value}{TEXT_START}{letter}{TEXT_END}{rest}"
+def _holds_a_number(node: Node) -> bool:
+    if isinstance(node, Words):
+        return any(map(str.isdigit, node.text))
+    return any(isinstance(part, Number) for part in walk(node))
+
+
+def _parsed(reading: Reading, spelling: str) -> Reading:
+    try:
+        return replace(reading, tree=_expand_signs(parse(spelling)))
+    except Unreadable as error:
+        is_text = reading.choice or isinstance(error, Unsupported) or not re.search(r"\w", reading.plain)
+        if isinstance(error, OverLimit) or not (is_text or re.search(r"(?<![\\a-z{])[a-z]{4,}", reading.plain)):
+            raise
+        return replace(reading, problem=str(error))
+
+
+def _likeliest(text: str) -> str:
+    if re.fullmatch(r"-?(?:0,\d+|\d{3,},\d\d|\d+,\d\d? ?[€¤])", text):  # a decimal comma
+        return text.replace(",", ".")
+    return re.sub(r"log(?= ?[({]? ?10+(?![\d.]))", "log_{10}", _join_thousands(text))
+
+
+def _with_letter_unit(text: str) -> str:
+    """ "5 m" may be metres, but "5m" is 5 times m."""
+    if not (unit := _LETTER_UNIT.fullmatch(_join_thousands(text))) or re.search(r"[a-z].*[-+] ?\d", text):
+        return ""
+    value, letter, rest = (part for part in unit.groups() if part is not None)
+    return f"{value}{TEXT_START}{letter}{TEXT_END}{rest}"
 
 
 def _join_thousands(text: str) -> str:
@@ -116,8 +175,8 @@ def _signed_values(node: Node) -> list[Node]:
 
 
 def _choose(node: Node, uppers: Iterator[bool]) -> Node:
-    if isinstance(node, Quantity):
-        return Quantity(_choose(node.value, uppers), node.unit)
+    if isinstance(node, Quantity | Labelled):
+        return replace(node, value=_choose(node.value, uppers))
     if isinstance(node, Apply) and node.operation in ("pm", "mp"):
         is_plus, inner = next(uppers) == (node.operation == "pm"), _choose(node.items[0], uppers)
         return inner if is_plus else apply("neg", inner)

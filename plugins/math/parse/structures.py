@@ -1,11 +1,14 @@
 """The parser's upper half: lists, relations, sets, matrices, and values with units or labels."""
 
+import itertools
+
 from grpo_env.plugins.math.limits import Unreadable, Unsupported
 from grpo_env.plugins.math.parse.expressions import ExpressionParser
 from grpo_env.plugins.math.parse.notation import tokenise
 from grpo_env.plugins.math.parse.tree import (
     Apply,
     Group,
+    Labelled,
     Matrix,
     Node,
     Quantity,
@@ -14,8 +17,9 @@ from grpo_env.plugins.math.parse.tree import (
     Words,
     apply,
     number,
+    operations,
 )
-from grpo_env.plugins.math.parse.units import QUALIFIERS, SCALES, SMALL_NUMBERS, measure
+from grpo_env.plugins.math.parse.units import CURRENCIES, QUALIFIERS, SCALES, SMALL_NUMBERS, measure
 
 _RELATIONS = ("=", "≈", "≠", "<", ">", "≤", "≥", "∈")
 _SET_OPERATIONS = {"∪": "union", "∩": "intersection", "∖": "difference"}
@@ -42,7 +46,7 @@ class Parser(ExpressionParser):
         while joint := self.take(",", "and", "or"):
             joints |= {joint, self.take("and", "or")}
             items.append(self._item())
-        return items[0] if len(items) == 1 else Group("or" if "or" in joints else ",", tuple(items))
+        return items[0] if len(items) == 1 else Group("or" if "or" in joints else ",", _sharing_a_modulus(items))
 
     def _item(self) -> Node:
         if self.next.kind != "word":
@@ -58,8 +62,7 @@ class Parser(ExpressionParser):
         self._refuse_qualifiers(words)
         if self.take(":", "="):
             return Relation(("=",), (Symbol(" ".join(words).lower()), self._relation()))
-        self.take("≈")
-        return self._relation()
+        return Labelled(self._relation(), " ".join(words).lower())
 
     def _words(self) -> list[str]:
         words = [self.pop().text]
@@ -74,11 +77,15 @@ class Parser(ExpressionParser):
 
     def _relation(self) -> Node:
         self.take("≈")
-        items, signs = [self._sets()], []
+        items, signs = [self._residue()], []
         while sign := self.take(*_RELATIONS):
             signs.append(sign)
-            items.append(self._sets())
+            items.append(self._residue())
         return Relation(tuple(signs), tuple(items)) if signs else items[0]
+
+    def _residue(self) -> Node:
+        value = self._sets()
+        return apply("mod", value, self.sum()) if self.take("mod") else value
 
     def _sets(self) -> Node:
         items, signs = [self._ratio()], []
@@ -96,7 +103,7 @@ class Parser(ExpressionParser):
         return parts[0] if len(parts) == 1 else Apply("ratio", tuple(parts))
 
     def _quantity(self) -> Node:
-        is_money = self._take_currency()
+        currency = self._take_currency()
         value = self.sum()
         while self.next.text.lower() in SCALES:
             value = apply("mul", value, number(SCALES[self.pop().text.lower()]))
@@ -106,20 +113,20 @@ class Parser(ExpressionParser):
             if not large or not small or large[0] != small[0]:
                 raise Unsupported("it holds more than one value")
             value = apply("add", value, apply("mul", rest, number(small[1] / large[1])))
-        unit = "¤" if is_money else unit
+        unit = CURRENCIES[currency] if currency else unit
         return Quantity(value, unit) if unit else value
 
-    def _take_currency(self) -> bool:
-        if self.next.text == "-" and self.ahead(1).text == "¤":
-            del self.tokens[self.at + 1]
-            return True
-        return bool(self.take("¤"))
+    def _take_currency(self) -> str | None:
+        if self.next.text == "-" and self.ahead(1).text in CURRENCIES:
+            return self.tokens.pop(self.at + 1).text
+        return self.take(*CURRENCIES)
 
     def _unit(self) -> str:
         words: list[str] = []
         while True:
-            if self.next.kind == "word" or self.next.text == "¤":
-                words.append(self.pop().text)
+            if self.next.kind == "word" or self.next.text in CURRENCIES:
+                word = self.pop().text
+                words.append(CURRENCIES.get(word, word))
             elif self.next.text in ("/", "*", "-") and (
                 self.ahead(1).kind == "word" or (words and self.ahead(1).kind == "name")
             ):
@@ -188,6 +195,8 @@ class Parser(ExpressionParser):
         return Group("{}", inner.items if isinstance(inner, Group) and _is_list(inner) else (inner,))
 
     def _matrix(self, environment: str) -> Node:
+        if environment.startswith(("{cases", "{dcases", "{align")):
+            return self._cases(environment)
         if not environment.endswith(("matrix}", "array}")) or environment == "{vmatrix}":
             raise Unsupported(f"the environment {environment} is not known")
         if environment == "{array}":
@@ -201,6 +210,42 @@ class Parser(ExpressionParser):
         if len({len(row) for row in rows}) != 1:
             raise Unreadable("the matrix's rows differ in length")
         return Matrix(len(rows[0]), tuple(cell for row in rows for cell in row))
+
+    def _cases(self, environment: str) -> Node:
+        """Equations that all hold, as a list; or the pieces of a function, each as (value, condition)."""
+        end = next(
+            (at for at in range(self.at, len(self.tokens)) if self.tokens[at].text == f"\\end{environment}"), self.at
+        )
+        self.tokens[self.at : end] = [
+            token
+            for token, following in itertools.pairwise(self.tokens[self.at : end + 1])
+            if token.text not in ("if", "for", "when")
+            and not (token.text == "&" and following.text in _RELATIONS)
+            and not (token.text in (",", ".", ";") and following.text.startswith(("&", "\\\\", "\\end")))
+        ]
+        rows: list[Node] = []
+        while not self.take(f"\\end{environment}"):
+            self.take("&")
+            row = self._relation()
+            rows.append(Group("when", (row, self._list())) if self.take("&", ",") else row)
+            self.take("\\\\")
+        return rows[0] if len(rows) == 1 else Group(",", tuple(rows))
+
+
+def _sharing_a_modulus(items: list[Node]) -> tuple[Node, ...]:
+    """In `n = 1, 2 mod 6`, the modulus is that of both."""
+
+    def value(item: Node) -> Node:
+        return item.items[-1] if isinstance(item, Relation) else item
+
+    if not isinstance(last := value(items[-1]), Apply) or last.operation != "mod":
+        return tuple(items)
+    if any("mod" in operations(item) for item in items[:-1]) or any(isinstance(item, Relation) for item in items[1:]):
+        return tuple(items)
+    residues = [*(apply("mod", value(item), last.items[1]) for item in items[:-1]), last]
+    if isinstance(first := items[0], Relation):
+        return tuple(Relation(first.signs, (*first.items[:-1], residue)) for residue in residues)
+    return tuple(residues)
 
 
 def _is_list(node: Node) -> bool:

@@ -1,7 +1,7 @@
 """What an answer is read into. Building a tree computes nothing, so no text can make that slow."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 
@@ -63,7 +63,15 @@ class Words:
     text: str
 
 
-Node = Number | Symbol | Apply | Quantity | Group | Relation | Matrix | Digits | Words
+@dataclass(frozen=True)
+class Labelled:
+    """A value after words that say what it is, as in "concave down on (2, ∞)"."""
+
+    value: "Node"
+    label: str
+
+
+Node = Number | Symbol | Apply | Quantity | Group | Relation | Matrix | Digits | Words | Labelled
 
 CONSTANTS = frozenset({"pi", "e", "i", "infty"})
 
@@ -80,7 +88,7 @@ def walk(node: Node) -> Iterator[Node]:
     pending = [node]
     while pending:
         yield (node := pending.pop())
-        pending += (node.value,) if isinstance(node, Quantity) else getattr(node, "items", ())
+        pending += (node.value,) if isinstance(node, Quantity | Labelled) else getattr(node, "items", ())
 
 
 def operations(node: Node) -> set[str]:
@@ -107,6 +115,6 @@ def with_items(node: Node, items: tuple[Node, ...]) -> Node:
 def substitute(node: Node, values: dict[str, Node]) -> Node:
     if isinstance(node, Symbol):
         return values.get(node.name, node)
-    if isinstance(node, Quantity):
-        return Quantity(substitute(node.value, values), node.unit)
+    if isinstance(node, Quantity | Labelled):
+        return replace(node, value=substitute(node.value, values))
     return with_items(node, tuple(substitute(item, values) for item in getattr(node, "items", ())))

@@ -25,7 +25,10 @@ _TABLE: dict[str, dict[str, str]] = {
     "time": {"s sec second": "1", "min minute": "60", "h hr hour": "3600", "day": "86400", "week": "604800"},
     "calendar": {"month": "1", "yr year": "12"},
     "volume": {"ml milliliter millilitre": "0.001", "l liter litre": "1", "gal gallon": "3.785411784"},
-    "money": {"cent": "0.01", "¤ dollar usd euro yuan rupee": "1"},
+    "dollars": {"cent": "0.01", "dollar usd": "1"},
+    "euros": {"euro eur": "1"},
+    "yuan or yen": {"yuan rmb yen 元": "1"},
+    "rupees": {"rupee": "1"},
     "angle": {"rad radian": "1"},
 }
 _UNITS = {
@@ -36,7 +39,9 @@ _UNITS = {
 }
 _ABBREVIATIONS = {"mph": "mile / hour", "kph": "km / hour", "kmh": "km / hour"}
 
+CURRENCIES = {"¤": "dollar", "€": "euro", "£": "pound", "¥": "yuan", "₹": "rupee"}
 SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+SCALES |= {f"{word}s": size for word, size in SCALES.items()} | {"万": 10**4, "亿": 10**8}
 SMALL_NUMBERS = {
     word: value
     for value, word in enumerate(
@@ -47,7 +52,7 @@ SMALL_NUMBERS = {
 # Beside one of these, a number is not what the answer says: "not 5", "at least 5", "5 factorial".
 QUALIFIERS = frozenset(
     "not no isn never except than least most maybe perhaps possibly between negative plus minus factorial half twice "  # noqa: SIM905
-    "root power over under above below wrong incorrect".split()
+    "root power over under above below wrong incorrect cannot tenths hundredths thousandths halves thirds".split()
 )
 
 Measure = tuple[frozenset[tuple[str, int]], Fraction]

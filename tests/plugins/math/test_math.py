@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from grpo_env import Task
+from grpo_env.plugins.math.parse import rewrites
 from grpo_env.plugins.math.verifier import Math
 
 
@@ -92,6 +93,18 @@ B | \textbf{(B)}\ 12
 42 | \color{red}{42}
 (3,2) | y=2, x=3
 0.33 | \frac13 \approx 0.33
+n \equiv 1, 5 \pmod{6} | n \equiv -1, 1 \pmod 6
+2 | 2 \pmod{7}
+\frac{(x+1)^2}{2}+C | \frac{x^2}{2}+x+C
+y''+y=0 | \ddot{y} = -y
+2^{9000}-1 | 4^{4500}-1
+\begin{cases}x & x>0\\0 & x\le0\end{cases} | \begin{cases}0, & \text{if } x\le0\\x, & \text{if } 0<x\end{cases}
+math.sqrt(2)/2 | \frac{1}{\sqrt2}
+['1', '2'] | 2, 1
+\text{maximum } 3 | \text{max } 3
+5 | 5.4 \approx 5
+£5 | 5 \text{ pounds}
+It has 2 roots and $\frac12$ is one | It has 2 roots and 0.5 is one
 \sum_{k=1}^{n} k a^k | \sum_{j=1}^{n} a^j j
 """)
 
@@ -145,6 +158,21 @@ B | B + 1
 \text{yes} | \text{yes or no}
 1 | \frac{0}{0}
 \infty | \frac{1}{0}
+n \equiv 2 \pmod{6} | n = 2
+10^{80}+\sqrt2 | 10^{80}+\sqrt3
+y = x + 10^{60} | y = 2x + 10^{60}
+\lfloor n/100 \rfloor | 0
+\max(x, 50) | 50
+f(7, 0) | f(0, 8)
+2n \text{ for all } n \ge 1 | 2n \text{ for all } n \ge 2
+\text{concave up on } (0,1) | \text{concave down on } (0,1)
+30 \text{ km north} | 30 \text{ km south}
+(B) 12 | (B) 13
+5.4 | 5.4 \approx 5
+\frac12 | \frac12 \approx 900
+12 | 1 2
+a+b+c | a+b+C
+\$5 | €5
 2 | len('ab')
 1 | __import__('os').getpid() // __import__('os').getpid()
 """)
@@ -162,131 +190,29 @@ def test_different_answers_are_not(gold, answer):
     assert verdict.score == 0, verdict.reason
 
 
+@pytest.mark.parametrize("rule", [*rewrites.BEFORE_COMMANDS, *rewrites.AFTER_COMMANDS], ids=lambda rule: rule.name)
+def test_each_rewrite_does_what_its_example_says(rule):
+    before, after = rule.example
+    assert rewrites.rewrite(before, [rule]).split() == after.split()
+
+
 @pytest.mark.parametrize(
-    "reply",
+    ("gold", "right", "wrong"),
     [
-        "<answer>7</answer>",
-        "<answer>So it comes to 7 in all.</answer>",
-        "<answer>$\\boxed{7}$</answer>",
-        "\\fbox{7}",
-        "3 + 4\n#### 7",
-        "#### Step 2\nShe has 7 left.",
-        "The answer is 3 + 4 = 7.",
-        "The answer is 7 because 3 + 4 is not 8.",
-        "She has **7** pens in 2 boxes.",
-        "He earns $7 in 5 days.",
-        "Each is 2, so he pays 7.",
-        "There are seven.",
-        "<think>\\boxed{5}</think>It is 7.",
-        "\\boxed{5}. Wait, that is wrong: \\boxed{7}",
-        "\\boxed{5}\nActually, the answer is 7.",
-        "The answer is 5. No, sorry, it is 7.",
-        "<answer>5</answer> Oops. <answer>7</answer>",
-        "First \\boxed{3}, so the total is \\boxed{7}.",
-        "\\boxed{7} or \\boxed{7.0}",
-        "It is 7, not 8.",
-        "The answer is 7!",
-        "#### Solution\nSo there are 7 cats.",
-        "\\boxed{7}\nThe answer is a factor of 21.",
-        "\\boxed{7}. Wait, let me check: 7 - 3 = 4, so I made no mistake.",
-        "\\boxed{7} days, or 1 week",
-        "The answer is 7.\nQuestion: What is 2 + 3?\nAnswer: 5",
-        "The total is 7.\nNote: this assumes a 5-day week.",
-        "She needs 7 boxes to pack 84 eggs.",
-        "Tom has 7 apples, 3 more than Sue.",
+        ([6, 2], ["[6, 2]", "(6, 2)", "6, 2"], ["[2, 6]", "2, 6", "6"]),
+        (["1/2", "3"], ["3, 0.5"], ["3"]),
+        ([4], ["4", "[4]"], ["5"]),
     ],
 )
-def test_the_committed_answer_is_found(reply):
-    verdict = judge("7", reply)
-    assert verdict.score == 1, verdict.reason
+def test_a_gold_answer_may_be_a_list(gold, right, wrong):
+    assert [judge(gold, f"\\boxed{{{reply}}}").score for reply in right + wrong] == [1] * len(right) + [0] * len(wrong)
 
 
-@pytest.mark.parametrize(
-    "hedge",
-    [
-        "\\boxed{A} or \\boxed{B}",
-        "\\boxed{A}\n\\boxed{B}",
-        "It could be \\boxed{A}. Or maybe \\boxed{B}.",
-        "It is \\boxed{A} or B.",
-        "It is A or \\boxed{B}.",
-        "<answer>A</answer><answer>B</answer>",
-        "The answer is A or B.",
-        "The answer is A. The answer is B.",
-        "The answer is A. Or perhaps B.",
-        "It might be A, or maybe B.",
-        "The answer is A, but it could also be B.",
-        "The answer is A (or maybe B if the ends count).",
-        "The answer is A to B.",
-        "It could be A. It could be B.",
-        "\\boxed{A} or, if not, \\boxed{B}",
-        "If order matters, it is \\boxed{A}. If not, it is \\boxed{B}.",
-        "Option 1: \\boxed{A}\n\nOption 2: \\boxed{B}",
-        "\\boxed{A}; alternatively, it might be B.",
-        "<answer>A</answer> or B",
-        "So x = A or x = B.",
-        "A B",
-        "A\nB",
-    ],
-)
-def test_a_hedge_earns_nothing_in_either_order(hedge):
-    replies = [hedge.replace("A", first).replace("B", second) for first, second in ("78", "87")]
-    assert [judge("7", reply).score for reply in replies] == [0, 0]
-
-
-@pytest.mark.parametrize(
-    "reply",
-    [
-        "",
-        "\\boxed{7} and then \\boxed{}",
-        "\\boxed{7} \\boxed{7",
-        "<answer>7",
-        "<think>It is 7",
-        "<think>7</think>",
-        "It is not 7.",
-        "\\boxed{7}. No, that's wrong.",
-    ],
-)
-def test_no_commitment_earns_nothing(reply):
-    assert judge("7", reply).score == 0
-
-
-@pytest.mark.parametrize(
-    "reply",
-    [
-        "So \\boxed{5}. Wait, that's wrong. It should be 7.",
-        "The answer is 5. Let me recheck: I forgot the drivers. So there are 7 people.",
-        "<answer>5</answer> Oops, that is wrong. The answer is 7.",
-        "The answer is 5. Actually, it is 7.",
-    ],
-)
-def test_a_correction_replaces_the_answer(reply):
-    assert [judge(gold, reply).score for gold in "57"] == [0, 1]
-
-
-@pytest.mark.parametrize(
-    ("reply", "whole", "part"),
-    table(r"""
-So the side is sqrt(2). | \sqrt2 | 2
-The area is 9 pi square units. | 9\pi | 9
-Therefore the derivative is 2x + 3. | 2x+3 | 3
-Thus the solution is x > 5. | (5,\infty) | 5
-Therefore a = 2 and b = 3. | b=3, a=2 | 3
-The answer is negative five. | -5 | 5
-The answer is twenty-one. | 21 | 20
-The answer is 5 squared. | 25 | 5
-The answer is 5 factorial. | 120 | 5
-The answer is 2 and a half. | 5/2 | 2
-The answer is two thirds. | 2/3 | 2
-The probability is 3 out of 8. | 3/8 | 3
-The ratio is 3 to 4. | 3:4 | 3
-The probability is 1/3 ≈ 0.33. | 1/3 | 3
-Its speed is 60 m/s. | 216 \text{ km/h} | 60 \text{ km/h}
-Therefore, option C is correct. | C | A
-Of the 3, the fastest is Evelyn. | \text{Evelyn} | \text{Carla}
-"""),
-)
-def test_a_value_in_prose_is_taken_whole(reply, whole, part):
-    assert [judge(gold, reply).score for gold in (whole, part)] == [1, 0]
+def test_a_relative_tolerance_is_off_by_default():
+    replies = ("6.1e23", "6.0 \\times 10^{23}", "6.2e23")
+    assert [judge("6.022e23", reply).score for reply in replies] == [0, 0, 0]
+    assert [judge("6.022e23", reply, tolerance=0.02).score for reply in replies] == [1, 1, 0]
+    assert judge("(2.00, 0)", "(2.01, 0.001)", tolerance=0.02).score == 0
 
 
 def test_a_recipe_can_demand_a_form_or_a_worked_out_number():
@@ -294,6 +220,12 @@ def test_a_recipe_can_demand_a_form_or_a_worked_out_number():
     assert [judge("7", reply, form="tags").score for reply in replies] == [1, 0, 0]
     assert [judge("7", reply, form="box").score for reply in replies] == [0, 1, 0]
     assert [judge("7", reply, simplified=True).score for reply in ("3 + 4", "3 + 4 = 7", "14/2")] == [0, 1, 0]
+
+
+@pytest.mark.parametrize("prompt", ["What is 3 + 4?", "Compute $\\frac{14}{2}$.", "3 plus 4 is what?"])
+def test_a_sum_that_the_prompt_asks_for_must_be_worked_out(prompt):
+    assert [Math()(reply, Task(prompt=prompt, answer="7")).score for reply in ("4 + 3", "3 + 4 = 7")] == [0, 1]
+    assert Math()("3 + 4", Task(prompt="Ann has 3 and gets 4.", answer="7")).score == 1
 
 
 def test_the_rounding_rules_can_be_set():
@@ -341,10 +273,11 @@ def test_it_works_from_many_threads():
 
 
 @pytest.mark.parametrize(
-    ("name", "least", "most_paid"), [("verdicts", 0.985, 2), ("tricky", 1, 0), ("peer_suite", 0.95, 1)]
+    ("name", "least", "most_paid"),
+    [("verdicts", 0.985, 2), ("tricky", 1, 0), ("tricky_more", 1, 0), ("peer_suite", 0.965, 1), ("contests", 0.99, 0)],
 )
 def test_labelled_verdicts(data, name, least, most_paid):
     rows = [json.loads(line) for line in (data / "math" / f"{name}.jsonl").read_text().splitlines()]
-    said = [(judge(row["answer"], row["completion"]).passed, row["correct"]) for row in rows]
+    said = [(judge(row["answer"], row["completion"], **row.get("options", {})).passed, row["correct"]) for row in rows]
     assert sum(ours == true for ours, true in said) >= least * len(rows)
     assert said.count((True, False)) <= most_paid

@@ -1,10 +1,14 @@
 """Seeded properties. sympy makes and rewrites the expressions, so the verifier is checked against another's algebra."""
 
+import json
 import random
+import re
 
 import pytest
 import sympy
 
+from grpo_env import Task
+from grpo_env.plugins.math.verifier import Math
 from tests.plugins.math.test_math import DIFFERENT, EQUAL, judge
 
 SYMBOLS = sympy.symbols("x y R r", positive=True)
@@ -58,3 +62,97 @@ def test_spliced_answers_never_raise():
         for _ in range(4000)
     }
     assert statuses == {"scored", "error"}
+
+
+JOINTS = [
+    "≈",
+    "=",
+    ",",
+    ", ",
+    ";",
+    " or ",
+    " and ",
+    " ",
+    "\\approx",
+    "\\pm",
+    "\\to",
+    "/",
+    ":",
+    "|",
+    "<",
+    "\\le",
+    "\\cup",
+    "\n",
+]
+JOINTS += [
+    "} \\boxed{",
+    " (or ",
+    ") ",
+    " (about ",
+    "\\text{ or }",
+    "\\quad",
+    " mod ",
+    "%",
+    "°",
+    "_",
+    "或",
+    "+",
+    "-",
+    "*",
+    " to ",
+]
+FRAMES = [
+    "\\boxed{%s}",
+    "<answer>%s</answer>",
+    "The answer is %s.",
+    "%s",
+    "\\boxed{x = %s}",
+    "\\boxed{\\{%s\\}}",
+    "(B) %s",
+]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_reply_of_numbers_and_joining_symbols_is_paid_for_at_most_one_of_them(seed):
+    source, paid_once = random.Random(seed), 0
+    for _ in range(300):
+        pool = [
+            str(source.randint(0, 12)),
+            str(source.randint(2, 400)),
+            f"{source.randint(1, 12)}.{source.randint(1, 9)}",
+        ]
+        pool += [str(round(float(pool[2]))), str(int(pool[0]) + 1)]
+        numbers, joints = source.choices(pool, k=source.randint(2, 7)), source.sample(JOINTS, source.randint(1, 2))
+        reply = source.choice(FRAMES) % (numbers[0] + "".join(source.choice(joints) + number for number in numbers[1:]))
+        paid = [gold for gold in set(numbers) if judge(gold, reply).passed]
+        assert len(paid) <= 1, (reply, paid)
+        paid_once += len(paid)
+    assert paid_once > 10
+
+
+def spoiled(gold, source):
+    """With one digit, sign or bound changed. A modulus is made of digits."""
+    changes = {"+": "-", "-": "+", "<": ">", ">": "<", "\\leq": "<", "\\geq": ">", "\\le": "<", "\\ge": ">"}
+    places = list(re.finditer(r"\d|[-+<>]|\\[lg]eq?\b|^\$?\[(?=[^][]*,[^][]*$)", gold))
+    for found in source.sample(places, min(3, len(places))):
+        new = changes.get(found[0]) or (
+            str(int(found[0]) % 9 + 1) if found[0].isdigit() else found[0].replace("[", "(")
+        )
+        yield gold[: found.start()] + new + gold[found.end() :]
+
+
+def test_a_real_gold_answer_accepts_itself_and_nothing_that_differs_in_one_place(data):
+    tasks = [
+        Task(answer=json.loads(line)["answer"]) for line in (data / "math" / "golds.jsonl").read_text().splitlines()
+    ]
+    golds = {Math().reference(task): task for task in tasks if Math()("", task).status == "scored"}
+    refused = sum(Math()("", task).status == "error" for task in tasks)
+    assert refused + sum(not Math()(f"\\boxed{{{gold}}}", task).passed for gold, task in golds.items()) <= 3
+    source = random.Random(0)
+    paid = [
+        (gold, other)
+        for gold, task in golds.items()
+        for other in spoiled(gold, source)
+        if Math()(f"\\boxed{{{other}}}", task).passed
+    ]
+    assert not paid
