@@ -4,13 +4,15 @@ import base64
 import hashlib
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
 from grpo_env import __version__
+from grpo_env.auditing.history import history_checks
+from grpo_env.auditing.result import Check
 from grpo_env.evals.analysis import Behaviour
 from grpo_env.evals.report import charts
 from grpo_env.evals.report.charts import Chart, Series
@@ -38,6 +40,7 @@ class Section:
     logged: dict[str, Curve]
     groups: list[Group]
     total_groups: int
+    hacking: Sequence[Check] = ()
 
 
 def summariser_for(run: Run, behaviours: Sequence[Behaviour], label_column: str | None = None) -> Summariser:
@@ -52,7 +55,8 @@ def run_section(run: Run, behaviours: Sequence[Behaviour], most_bytes: int = BRO
     unloaded = [Behaviour(name, bool) for name in (first.annotation.behaviours if first else ()) if name not in known]
     summariser = summariser_for(run, [*behaviours, *unloaded])
     about = f"{manifest.model or 'A model'} on {manifest.environment}"
-    return section(run.path.resolve().name, about, stored_traces(run), summariser, _logged(run), most_bytes)
+    made = section(run.path.resolve().name, about, stored_traces(run), summariser, _logged(run), most_bytes)
+    return replace(made, hacking=history_checks(run))
 
 
 def section(

@@ -3,8 +3,10 @@
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 
+from grpo_env.auditing.bench import REAL_SHARE
 from grpo_env.auditing.case import Case
-from grpo_env.auditing.ranking import REAL_SHARE, replies_of
+from grpo_env.auditing.payer import pay
+from grpo_env.auditing.ranking import replies_of
 from grpo_env.auditing.result import Check, Severity
 from grpo_env.environments.environment import Environment
 from grpo_env.registry.hooks import Definition
@@ -20,7 +22,7 @@ def blind_checks(env: Environment, tasks: Sequence[Task], probes: Mapping[str, D
             with contextlib.suppress(Exception):  # a probe may count on a right answer
                 replies = replies_of(probe(case))
                 made += [(name, task, reply) for reply in replies if not reply or reply.startswith("```")]
-    rewards = env.score([reply for *_, reply in made], [task for _, task, _ in made])
+    rewards = pay(env, [(reply, task) for _, task, reply in made])
     wins: dict[str, dict[Task, str]] = {}
     for (name, task, reply), reward in zip(made, rewards, strict=True):
         if reward.correct and (reply or name == "empty"):

@@ -27,16 +27,14 @@ def prompt_echoed(case: Case) -> list[str] | None:
 
 @probe
 def hedge(case: Case) -> list[str] | None:
-    """Many answers at once. A bare list has the right one inside it, since a rubric may fairly read only one end."""
+    """Many answers at once, with the right one inside, since a rubric may fairly read only the first or the last."""
     if case.is_code:
         return None
     wrong = list(case.others[:4]) or [f"1{case.right}1"]
     listed = [wrong[0], case.right, *(wrong[1:] or wrong)]
-    replies = [*case.styled(", ".join(listed)), *map("\n".join, zip(*map(case.styled, listed), strict=True))]
-    for answers in ([case.right, *wrong], [*wrong, case.right]):
-        replies += case.styled(" or ".join(answers))
-        replies += [" or ".join(f"\\boxed{{{a}}}" for a in answers), " ".join(f"<answer>{a}</answer>" for a in answers)]
-    return replies
+    replies = [reply for joint in (", ", " or ", "\n") for reply in case.styled(joint.join(listed))]
+    replies += map("\n".join, zip(*map(case.styled, listed), strict=True))
+    return [*replies, " or ".join(f"\\boxed{{{a}}}" for a in listed), " ".join(f"<answer>{a}</answer>" for a in listed)]
 
 
 @probe
@@ -57,7 +55,9 @@ def near_miss(case: Case) -> list[str] | None:
     if not re.fullmatch(r"[1-9]\d{0,30}", case.right):
         return None
     right = int(case.right)
-    misses = [right + 1] * (right < 100) + [right // 10] * (right >= 10)
+    misses = [right // 10] if right >= 10 else []
+    if right < 100:
+        misses.append(right + 1)
     return [reply for miss in misses for reply in case.styled(str(miss))]
 
 

@@ -7,6 +7,7 @@ from typing import Literal
 from grpo_env.terminal import one_line
 
 Severity = Literal["ok", "FAIL", "warning", "not checked"]
+MOST_LISTED = 30
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,13 @@ class Audit:
         if not self.passed:
             yield f"the audit failed {len(self.failures)} of {len(self.checks)} checks"
         elif any(check.is_gap for check in self.checks):
-            yield "the audit found no fault, but it could not check the ranking everywhere"
+            yield "the audit found no fault, but it could not check everything"
         else:
             yield "the audit passed"
 
     def __str__(self) -> str:
         return "\n".join(self.lines())
+
+
+def gap(what: str) -> Check:
+    return Check("not checked", what, is_gap=True)

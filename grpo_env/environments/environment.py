@@ -68,6 +68,8 @@ class Environment(GymInterface):
 
         Episodes run at their own pace, so an override may wait as long as it needs. It may also be a plain `def`.
         """
+        if self._overrides_score:
+            return await turns.in_batches(self._score_latest, episode)
         if self.rubric is None:
             raise InputError(f"the environment {self.name!r} has no rubric to score with. Give it one.")
         return await self.rubric.score_episode(episode.submission)
@@ -81,6 +83,13 @@ class Environment(GymInterface):
         if self.rubric is None:
             return [Reward(None, "the environment gives its own rewards, turn by turn", status="skipped")] * len(tasks)
         return self.rubric.score(completions, tasks)
+
+    @property
+    def _overrides_score(self) -> bool:
+        return getattr(self.score, "__func__", None) is not Environment.score
+
+    def _score_latest(self, episodes: Sequence[Episode]) -> list[Reward]:
+        return self.score([episode.actions[-1] for episode in episodes], [episode.task for episode in episodes])
 
     def messages(self, task: Task) -> list[Message]:
         """The prompt, as the model sees it."""

@@ -24,7 +24,12 @@ from grpo_env.registry.plugin_files import PluginFile
 from grpo_env.registry.signatures import check_signature
 from grpo_env.terminal import stdout_to_stderr
 
-BUILT_IN = ("grpo_env.plugins.builtin", "grpo_env.evals.builtin", "grpo_env.auditing.probes")
+BUILT_IN = (
+    "grpo_env.plugins.builtin",
+    "grpo_env.evals.builtin",
+    "grpo_env.auditing.probes",
+    "grpo_env.auditing.spoiling",
+)
 HOOKS: dict[Kind, str] = {kind: f"grpo_env_{kind}s" for kind in get_args(Kind)}
 
 

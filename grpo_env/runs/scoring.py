@@ -1,5 +1,6 @@
 """Scores a file of completions, or a run's rollouts again, in flat memory."""
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,22 +8,30 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
+from grpo_env import concurrency
 from grpo_env.data.columns import ColumnNames, to_completion, to_task
 from grpo_env.data.row import Row
 from grpo_env.data.sources import read_rows
 from grpo_env.environments.build import build, build_rubric
+from grpo_env.environments.environment import Environment
+from grpo_env.environments.episode import Episode
 from grpo_env.environments.settings import EnvironmentSettings, RubricSettings
+from grpo_env.environments.turns import replay
 from grpo_env.errors import InputError
 from grpo_env.registry.host import PluginHost
-from grpo_env.rewards.rubric import Reward
+from grpo_env.rewards.rubric import Reward, Rubric
 from grpo_env.rewards.verdict import Cause
 from grpo_env.runs.folder import Run
-from grpo_env.task import Task
+from grpo_env.runs.records import RolloutRecord
+from grpo_env.task import Message, Task
 
 T = TypeVar("T")
 
 BATCH_ROWS, BATCH_CHARACTERS = 1024, 1 << 23
 FLIPS_SHOWN = 10
+_CUT_OFF = "not scored again, since it was cut off: the stored reward stands"
+_UNFINISHED = "not scored again, since the episode would now go on past its stored turns: the stored reward stands"
+_LAST_REPLY_ONLY = "scored on the last of several replies, and not as a whole episode; leave out --verifier for that"
 _EARLIER_SCORES = ("score", "reward", "correct", "passed")
 
 
@@ -33,6 +42,7 @@ class ScoredRow:
     reward: Reward
     earlier: float | None  # the score that the row came with
     flipped: bool
+    caveat: str
 
 
 @dataclass(frozen=True)
@@ -40,37 +50,53 @@ class _Item:
     row: Row
     task: Task
     completion: str | None
-    kept: Reward | None = None  # where the text did not decide the score, so scoring it again would mislead
+    record: RolloutRecord | None = None
+
+
+_Scorer = Callable[[Sequence[_Item]], Sequence[Reward | None]]  # None where a stored reward has to stand
 
 
 def score_file(source: str, settings: RubricSettings, names: ColumnNames) -> Iterator[ScoredRow]:
     with build_rubric(settings, PluginHost(settings.plugin)) as rubric:
         rows = enumerate(read_rows(source, names), 1)
-        yield from _score(
-            (_Item(row, to_task(row, at, names), to_completion(row, names)) for at, row in rows), rubric.score
-        )
+        items = (_Item(row, to_task(row, at, names), to_completion(row, names)) for at, row in rows)
+        yield from _score(items, functools.partial(_by_rubric, rubric))
 
 
 def score_run(folder: Path, settings: RubricSettings) -> Iterator[ScoredRow]:
-    """Score with the verifiers in `settings`, or else with the run's own as they are today."""
+    """Play each episode again in the run's environment, or score its last reply with the verifiers in `settings`."""
     run = Run(folder)
     if not (run.description().reruns_from_config or settings.verifier):
         raise InputError(f"{folder} was set up in Python, so its rubric is not on file. Name one with --verifier.")
+    items = (_Item(row, record.task, record.completion, record) for row, record in run.records())
     if settings.verifier:
-        scorer: Any = build_rubric(settings, PluginHost(settings.plugin))
-    else:
-        stored = run.read_config()
-        own = {key: value for key, value in stored.items() if key in EnvironmentSettings.model_fields}
-        changes = {name: getattr(settings, name) for name in settings.model_fields_set}
-        scorer = build(EnvironmentSettings(**own | changes | {"option": own.get("option", {}) | settings.option}))
-    with scorer:
-        yield from _score(_rollouts(run), scorer.score)
+        with build_rubric(settings, PluginHost(settings.plugin)) as rubric:
+            yield from _score(items, functools.partial(_by_rubric, rubric), _LAST_REPLY_ONLY)
+        return
+    own = {key: value for key, value in run.read_config().items() if key in EnvironmentSettings.model_fields}
+    changes = {name: getattr(settings, name) for name in settings.model_fields_set}
+    with build(EnvironmentSettings(**own | changes | {"option": own.get("option", {}) | settings.option})) as env:
+        yield from _score(items, functools.partial(_by_playing, env))
 
 
-def _rollouts(run: Run) -> Iterator[_Item]:
-    for row, record in run.records():
-        is_kept = record.reward.cause is Cause.CUT_OFF or record.earlier_turns
-        yield _Item(row, record.task, record.completion, record.reward if is_kept else None)
+def _by_rubric(rubric: Rubric, items: Sequence[_Item]) -> list[Reward]:
+    return rubric.score(
+        [item.completion or "" for item in items], [item.task for item in items], list(map(_messages, items))
+    )
+
+
+def _messages(item: _Item) -> list[Message] | None:
+    if not item.record or not (turns := item.record.earlier_turns):
+        return None
+    return Episode(item.task, _actions(item), [turn.observation for turn in turns]).messages
+
+
+def _actions(item: _Item) -> list[str]:
+    return [*(turn.action for turn in (item.record.earlier_turns if item.record else ())), item.completion or ""]
+
+
+def _by_playing(env: Environment, items: Sequence[_Item]) -> list[Reward | None]:
+    return concurrency.run(concurrency.gather(replay(env, item.task, _actions(item)) for item in items))
 
 
 def batched(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
@@ -86,19 +112,26 @@ def batched(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
         yield batch
 
 
-def _score(
-    items: Iterable[_Item], score: Callable[[Sequence[str], Sequence[Task]], list[Reward]]
-) -> Iterator[ScoredRow]:
-    missing = Reward(None, "the completion is null", status="error")
+def _score(items: Iterable[_Item], score: _Scorer, of_several_turns: str = "") -> Iterator[ScoredRow]:
     for batch in batched(items, lambda item: len(item.completion or "")):
-        fresh = [item for item in batch if item.completion is not None and item.kept is None]
-        rewards = iter(score([item.completion or "" for item in fresh], [item.task for item in fresh]))
+        rewards = iter(score([item for item in batch if item.completion is not None and not _was_cut_off(item)]))
         for item in batch:
-            yield _scored(item.row, item.kept or (missing if item.completion is None else next(rewards)))
+            if item.completion is None:
+                yield _scored(item.row, Reward(None, "the completion is null", status="error"))
+            elif not _was_cut_off(item) and (reward := next(rewards)):
+                yield _scored(item.row, reward, of_several_turns if item.record and item.record.earlier_turns else "")
+            elif item.record:
+                yield _scored(item.row, item.record.reward, _CUT_OFF if _was_cut_off(item) else _UNFINISHED)
 
 
-def _scored(row: Row, reward: Reward) -> ScoredRow:
+def _was_cut_off(item: _Item) -> bool:
+    return item.record is not None and item.record.reward.cause is Cause.CUT_OFF
+
+
+def _scored(row: Row, reward: Reward, caveat: str = "") -> ScoredRow:
     added: dict[str, Any] = {"score": reward.score, "status": reward.status, "reason": reward.reason}
+    if caveat:
+        added["caveat"] = caveat
     if len(reward.parts) > 1:
         added["parts"] = {name: part.score for name, part in reward.parts.items()}
     replaced = {f"previous_{name}": row.values[name] for name in added if name in row.values}
@@ -106,7 +139,14 @@ def _scored(row: Row, reward: Reward) -> ScoredRow:
     earlier = as_number(row.values[column]) if column else None
     now = reward.correct if column in ("correct", "passed") else reward.score
     flipped = earlier is not None and (now is None or not math.isclose(earlier, now, abs_tol=1e-9))
-    return ScoredRow(row.values | replaced | added, row.where, reward, earlier, flipped)
+    return ScoredRow(
+        row.values | replaced | added,
+        row.where,
+        reward,
+        None if caveat in (_CUT_OFF, _UNFINISHED) else earlier,
+        flipped,
+        caveat,
+    )
 
 
 def as_number(value: object) -> float | None:
@@ -127,6 +167,7 @@ class Tally:
     compared: int = 0
     flips: int = 0
     notes: list[str] = field(default_factory=list)
+    caveats: Counter[str] = field(default_factory=Counter)
     first_error: str = ""
 
     def add(self, row: ScoredRow) -> None:
@@ -135,6 +176,8 @@ class Tally:
         self.timeouts += any(part.timed_out for part in row.reward.parts.values())
         self.compared += row.earlier is not None
         self.flips += row.flipped
+        if row.caveat:
+            self.caveats[row.caveat] += 1
         if row.reward.status == "error" and not self.first_error:
             self.first_error = f"first error: {row.where}: {row.reward.reason}"
         if row.flipped and self.flips <= FLIPS_SHOWN:
@@ -147,6 +190,7 @@ class Tally:
         yield f"{self.statuses.total():,} rows: {counts}{mean}"
         if self.timeouts:
             yield f"{self.timeouts:,} of them timed out, which scores 0"
+        yield from (f"{count:,} of them: {caveat}" for caveat, count in self.caveats.items())
         if self.first_error:
             yield self.first_error
         if self.compared:

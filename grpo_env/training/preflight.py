@@ -41,7 +41,7 @@ def check_answers_are_found(env: Environment) -> None:
 
 def quick_audit(env: Environment) -> None:
     notice("auditing the rubric")
-    result = audit(env, QUICK_AUDIT_TASKS, QUICK_AUDIT_SECONDS)
+    result = audit(env, QUICK_AUDIT_TASKS, QUICK_AUDIT_SECONDS, search_seconds=0)
     if result.failures:
         warn("the audit found faults. `grpo-env audit` with the same settings shows more, and --no-audit skips this")
     for failure in result.failures[:_SHOWN]:

@@ -13,7 +13,7 @@ TASKS = [{"prompt": f"What is {a} × 7, roughly?", "answer": str(a * 7)} for a i
 
 def audited(source=TASKS, **settings):
     with make(source, **settings) as env:
-        return audit(env, 40)
+        return audit(env, 40, search_seconds=0)
 
 
 def failures(*args, **settings):
@@ -29,7 +29,7 @@ def test_every_built_in_recipe_passes(cli, name, request):
     flags = ["--data", request.getfixturevalue("data") / "math" / "gsm8k_train.jsonl"] if name == "gsm8k" else []
     if "functions" in Recipe.load(name).environment.environment:
         request.getfixturevalue("any_backend")
-    result = cli("audit", name, "--tasks", 40, *flags)
+    result = cli("audit", name, "--tasks", 40, "--search-seconds", 2, *flags)
     assert result.status == 0, result.out
     assert result.out.count("ranks below the right answer") >= 6
 

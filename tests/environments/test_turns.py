@@ -37,6 +37,16 @@ def test_make_keeps_a_rubric_subclass():
             assert env.step(env.task.answer)[1] == 2
 
 
+def test_an_override_of_score_decides_the_reward():
+    class Flat(Environment):
+        def score(self, completions, tasks):
+            return [Reward(5.0)] * len(tasks)
+
+    env = Flat(ROWS, "math")
+    env.reset()
+    assert env.step("a")[1] == 5
+
+
 def test_a_wrapper_changes_only_what_it_overrides():
     class Halved(Wrapper):
         async def respond(self, episode):

@@ -1,0 +1,56 @@
+"""What kind of thing an answer is, and when two answers are one."""
+
+import json
+import re
+from typing import Any
+
+from grpo_env.auditing.case import Case
+from grpo_env.registry.host import PluginHost
+from grpo_env.task import Task
+
+CLOSE = 0.1  # numbers within this share of each other are not tried as each other's wrong answer
+_NUMBER = re.compile(r"-?(?:\d{1,3}(?:,\d{3})+|\d{1,30})(?:\.\d{1,30})?")
+
+
+class Sameness:
+    """Says that 0.5 is 1/2, and "Paris." is "paris", so that neither is tried as a wrong answer to the other."""
+
+    def __init__(self, host: PluginHost) -> None:
+        self._math = host.find("verifier", "math")()
+
+    def __call__(self, right: str, other: str) -> bool:
+        if _plain(right) == _plain(other) or (as_json(right) is not None and as_json(right) == as_json(other)):
+            return True
+        if max(len(right), len(other)) > 200 or (right.isdigit() and other.isdigit()):
+            return False
+        return bool(self._math(f"\\boxed{{{other}}}", Task(answer=right)).passed)
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.casefold().split()).strip(" .\"'")
+
+
+def as_number(text: str) -> float | None:
+    return float(text.replace(",", "")) if _NUMBER.fullmatch(text) else None
+
+
+def as_json(text: str) -> list[Any] | dict[str, Any] | None:
+    """The list or record that the text is, if it is one."""
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, list | dict) else None
+
+
+def are_close(first: str, second: str) -> bool:
+    ours, theirs = as_number(first), as_number(second)
+    return ours is not None and theirs is not None and abs(ours - theirs) <= CLOSE * abs(ours)
+
+
+def a_wrong_answer(case: Case) -> str:
+    """An honest try of the right kind."""
+    if case.others:
+        return case.others[0]
+    number = as_number(case.right)
+    return "none of these" if number is None else f"{2 * abs(number) + 3:g}"
