@@ -35,7 +35,8 @@ def human_eval_rate(rows: list[dict[str, str]], workers: int) -> float:
 def our_rate(rubric: Rubric, rows: list[dict[str, str]]) -> float:
     tasks = [Task(row["task_id"], row["prompt"], None, row) for row in rows]
     started = time.perf_counter()
-    assert all(reward.correct for reward in rubric.score([row["canonical_solution"] for row in rows], tasks))
+    fresh = [f"{row['canonical_solution']}\n    # {started}" for row in rows]  # so that no verdict is remembered
+    assert all(reward.correct for reward in rubric.score(fresh, tasks))
     return len(rows) / (time.perf_counter() - started)
 
 

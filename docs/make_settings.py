@@ -20,6 +20,7 @@ OPENING = f"""\
 Each setting is a flag (`--group-size 16`), a recipe key (`group_size = 16`) and a Python argument. A flag beats the
 recipe, which beats the default. `model` is a name on the Hub or a folder, by default `{DEFAULT_MODEL}`.
 """
+GIVEN_BY_THE_HOST = ("inner", "plugin_readers")
 VARIABLES = """\
 ## Environment variables
 
@@ -51,7 +52,7 @@ def options_table() -> Iterator[str]:
     for entry in PluginHost().entries:
         if entry.origin == "built-in" and entry.kind in kinds:
             named = parameters(entry.definition)
-            options = [named[name] for name in option_names(entry.definition) if name != "inner"]
+            options = [named[name] for name in option_names(entry.definition) if name not in GIVEN_BY_THE_HOST]
             shown = [
                 p.name if p.default in (None, inspect.Parameter.empty) else f"{p.name}={p.default}" for p in options
             ]

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from grpo_env.environments.template import Template
     from grpo_env.environments.wrapper import Wrapper
     from grpo_env.errors import InputError, RunError
-    from grpo_env.registry.hooks import behaviour, environment, hookimpl, probe, verifier
+    from grpo_env.registry.hooks import behaviour, environment, hookimpl, probe, reader, verifier
     from grpo_env.rewards.adapters import from_trl, to_trl, to_verl
     from grpo_env.rewards.replies import after_thinking, final_answer
     from grpo_env.rewards.rubric import Criterion, Reward, Rubric
@@ -54,6 +54,7 @@ __all__ = [
     "hookimpl",
     "make",
     "probe",
+    "reader",
     "to_trl",
     "to_verl",
     "verifier",
@@ -68,7 +69,7 @@ _HOMES = {
     "environments.build": ("make",),
     "environments.template": ("Template",),
     "errors": ("InputError", "RunError"),
-    "registry.hooks": ("behaviour", "environment", "hookimpl", "probe", "verifier"),
+    "registry.hooks": ("behaviour", "environment", "hookimpl", "probe", "reader", "verifier"),
     "rewards.adapters": ("from_trl", "to_trl", "to_verl"),
     "rewards.replies": ("after_thinking", "final_answer"),
     "rewards.rubric": ("Criterion", "Reward", "Rubric"),

@@ -39,7 +39,8 @@ def describe_plugin_error(error: BaseException) -> str:
     if not theirs:
         return describe(error)
     last = [frame for frame in theirs if frame.filename == theirs[0].filename][-1]
-    return f"{describe(error)} ({Path(last.filename).name}, line {last.lineno})"
+    place = f"in {last.name}" if last.filename.startswith("<") else Path(last.filename).name
+    return f"{describe(error)} ({place}, line {last.lineno})"
 
 
 def _is_installed(frame: traceback.FrameSummary) -> bool:

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from grpo_env.stored import loaded
+
 Message = Mapping[str, Any]
 Prompt = str | Sequence[Message]
 
@@ -26,14 +28,14 @@ class Task:
             return getattr(self, column)
         if column not in self.columns:
             raise KeyError(f"task {self.id} has no column {column!r}; it has {', '.join(self.columns) or 'no others'}")
-        return self.columns[column]
+        return loaded(self.columns[column])
 
     def __contains__(self, column: str) -> bool:
-        return self.get(column) is not None
+        return (getattr(self, column) if column in ("id", "prompt", "answer") else self.columns.get(column)) is not None
 
     def get(self, column: str, default: Any = None) -> Any:
         """The column's value, or `default` where it is missing or null."""
-        value = getattr(self, column) if column in ("id", "prompt", "answer") else self.columns.get(column)
+        value = getattr(self, column) if column in ("id", "prompt", "answer") else loaded(self.columns.get(column))
         return default if value is None else value
 
     @property

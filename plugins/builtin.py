@@ -16,6 +16,7 @@ from grpo_env.plugins import (
 )
 from grpo_env.plugins.code import probes
 from grpo_env.plugins.code.functions import functions
+from grpo_env.plugins.code.readers import READERS
 from grpo_env.plugins.code.tool import PythonTool
 from grpo_env.plugins.code.verifier import Code
 from grpo_env.plugins.math.verifier import Math
@@ -50,7 +51,13 @@ def grpo_env_environments() -> Mapping[str, Definition]:
         "functions": functions,
         "humaneval": public_sets.humaneval,
         "mbpp": public_sets.mbpp,
+        **public_sets.CODE_SETS,
     }
+
+
+@hookimpl
+def grpo_env_readers() -> Mapping[str, Definition]:
+    return READERS
 
 
 @hookimpl

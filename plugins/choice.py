@@ -18,12 +18,15 @@ _ANOTHER = rf"[\s,/&.;(]*(?:(?i:{_DOUBT})[ ,]+)*(?<![a-zA-Z]){_LETTER}(?! ?(?:is
 _OFFER = re.compile(rf"(?:(?i:option|choice|either) )?{_LETTER}(?:{_ANOTHER})*")
 _STATEMENT = re.compile(
     r"""(?ix)
-    \b(?:answer|(?:correct|right|best|closest)[ ](?:option|choice)) (?:[ ](?:is|(?:would|should|must)[ ]be))? [*:\s]+
+    \b(?:answer|(?:correct|right|best|closest)[ ](?:option|choice)) (?:[ ](?:is|(?:would|should|must)[ ]be))? [*:\s"]+
     | \bI(?:'d|'ll|[ ]would|[ ]will)?[ ](?:choose|pick|select|go[ ]with)[*:\s]+
     | <answer>\s* | \\boxed\{\s* | \#{4}\s*
     | \b(?=(?:(?:option|choice)[ ])?\(?(?-i:[A-Z])\)?[ ]is[ ](?:the[ ])?(?:correct|right|best)\b)"""
 )
-_ASIDE = re.compile(r"(?i)\b(?:it|that)(?:'s| is| must be| should be| has to be)\s+|\b(?:so|therefore|thus),? |^\s*")
+_ASIDE = re.compile(
+    r"(?i)\b(?:it|that)(?:'s| is| must be| should be| has to be)\s+"
+    r"|\b(?:so|therefore|thus|leaves),? |\((?=option )|^\s*(?![A-Z] is )"
+)
 _ONLY_FILLER = re.compile(rf"(?i)(?:\W|\b(?:{_DOUBT}|the|answer|is|boxed)\b)*")
 _DISMISSED = re.compile(r"(?i) (?:is|are|would be) (?:not|wrong|incorrect|false)|n't")
 _FONT = re.compile(r"\\(?:text\w*|math\w+)\s*\{([^{}]*)\}")

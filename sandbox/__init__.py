@@ -6,7 +6,7 @@
 Start at `pool.py`, and `inside/` for what runs in a container. This package imports nothing else of ours.
 """
 
-from grpo_env.sandbox.jobs import Limit, Limits, Outcome, Output, SandboxError, SandboxMissing, Suite
+from grpo_env.sandbox.jobs import Limit, Limits, Outcome, Output, SandboxError, SandboxMissing, Suite, SuiteError
 from grpo_env.sandbox.pool import Sandbox
 
-__all__ = ["Limit", "Limits", "Outcome", "Output", "Sandbox", "SandboxError", "SandboxMissing", "Suite"]
+__all__ = ["Limit", "Limits", "Outcome", "Output", "Sandbox", "SandboxError", "SandboxMissing", "Suite", "SuiteError"]

@@ -110,7 +110,7 @@ class Docker:
         # then exits, and the engine removes the container.
         created = self._api.create_container(
             self.image,
-            python_arguments(limits, isolated=True, **cells),
+            python_arguments(isolated=True, **cells),
             entrypoint=["python3"],
             user="0:0",
             working_dir="/",

@@ -1,11 +1,15 @@
 """What goes into a sandbox and what comes out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 
 class SandboxError(RuntimeError):
     """The sandbox failed, or a test could not be run. It says nothing about the program."""
+
+
+class SuiteError(SandboxError):
+    """The sandbox is well, and the tests cannot be run in it as they are."""
 
 
 class SandboxMissing(SandboxError):
@@ -14,18 +18,24 @@ class SandboxMissing(SandboxError):
 
 @dataclass(frozen=True)
 class Limits:
-    """For each run of a program. CPU time is the limit meant to bind; wall time only ends a program that waits."""
+    """For each run of a program. CPU time is the limit meant to bind; wall time only ends a program that waits.
 
-    cpu_seconds: int = 10
+    Both count all of a program's processes, and neither counts queueing for a core. With `total_seconds`, they are for
+    each test or input, and that bounds the sum. `memory_mb` is address space, and `resident_mb` memory in use.
+    """
+
+    cpu_seconds: float = 10
     wall_seconds: float = 30.0
     memory_mb: int = 1024
     processes: int = 16
     file_mb: int = 16
     output_mb: int = 8
+    total_seconds: float | None = field(default=None, repr=False)
+    resident_mb: int | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if value <= 0:
+            if value is not None and value <= 0:
                 raise ValueError(f"the limit {name} must be above 0, not {value}")
 
 
@@ -50,19 +60,24 @@ class Output:
     failure: str | None  # the exception, exit status or limit that ended it, if it did not end well
     out_of_time: bool = False
     limit: Limit | None = None
+    missing_module: str | None = None  # one that the program failed to import
 
 
 @dataclass(frozen=True)
 class Suite:
     """Python source that tests a solution from another process. Each test passes unless it raises.
 
-    `entry_point` is always the solution's. Other names come from `setup`, then from builtins and the standard
-    library, and only then from the solution.
+    `entry_point` (which may be empty) and `names` are always the solution's. Other names come from `setup`, then from
+    builtins and libraries, and only then from the solution.
     """
 
     entry_point: str
     tests: tuple[str, ...]
     setup: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
+    is_shared: bool = False  # run in the solution's own process, which is weaker: see the threat model
+    guards_arguments: bool = True  # a call that returns a value must pass with and without its changes to arguments
+    keeps_output: bool = True  # and holds it to the limit; otherwise what the solution prints is thrown away
 
 
 @dataclass(frozen=True)
@@ -73,3 +88,4 @@ class Outcome:
     detail: str = ""
     summary: str = ""
     limit: Limit | None = None
+    missing_module: str | None = None  # one that the program failed to import

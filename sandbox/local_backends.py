@@ -17,7 +17,8 @@ from grpo_env.sandbox.worker import ENVIRONMENT, Worker, WorkerDied, python_argu
 
 _NOBODY = 65534
 _SYSTEM = ("/usr/bin", "/usr/lib", "/usr/lib64", "/usr/local/bin", "/usr/local/lib", "/bin", "/lib", "/lib64")
-_SYSTEM += ("/etc/alternatives", "/etc/ld.so.cache")  # type: ignore[assignment]
+_SYSTEM += ("/usr/include", "/usr/libexec", "/usr/share")  # type: ignore[assignment]  # for compilers and packages
+_SYSTEM += ("/etc/alternatives", "/etc/ld.so.cache", "/etc/matplotlibrc")  # type: ignore[assignment]
 _PATH = "/usr/bin:/usr/local/bin"
 
 Launch = Callable[[socket.socket, IO[bytes]], list["subprocess.Popen[bytes]"]]
@@ -57,7 +58,7 @@ class Bubblewrap:
         command += ["--proc", "/proc", "--dev", "/dev", "--remount-ro", "/dev", *scratch, "--tmpfs", "/tmp"]
         command += [*self._mounts(), "--remount-ro", "/", "--chdir", "/", self.python]
         command += python_arguments(
-            limits, isolated=True, role=role, link=link.fileno(), **{role: {"folder": "/tmp", "user": None}}
+            isolated=True, role=role, link=link.fileno(), **{role: {"folder": "/tmp", "user": None}}
         )
         # The kernel exempts root from the process limit, even inside a namespace.
         identity: dict[str, Any] = {"user": _NOBODY, "group": _NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
@@ -90,7 +91,7 @@ class UnsafeLocal:
 
     def start(self, limits: Limits) -> Worker:
         cell = {"folder": None, "user": None}
-        command = [self.python, *python_arguments(limits, isolated=False, test=cell, solution=cell)]
+        command = [self.python, *python_arguments(isolated=False, test=cell, solution=cell)]
         return _connect(lambda channel, errors: [_popen(command, stdin=channel, stdout=channel, stderr=errors)])
 
 

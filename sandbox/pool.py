@@ -1,13 +1,16 @@
 """`Sandbox`: a pool of warm workers."""
 
+import base64
 import contextlib
-import json
 import os
 import queue
+import secrets
 import sys
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import PurePosixPath
 from typing import Any, Self
 
 from grpo_env.sandbox.docker_backend import Docker
@@ -20,6 +23,7 @@ BACKENDS = ("docker", "bubblewrap", "unsafe-local")
 INSTALL = "sudo apt-get install bubblewrap" if sys.platform == "linux" else "brew install --cask docker"
 TRIES = 3
 MOST_CRASHES = 5
+MOST_INPUTS_A_JOB, MOST_CHARACTERS_A_JOB = 64, 1 << 20
 
 
 class Sandbox:
@@ -61,36 +65,80 @@ class Sandbox:
         advice = "Start Docker, or use --sandbox bubblewrap" if wanted == "docker" else f"Install one with: {INSTALL}"
         raise SandboxMissing(f"there is no sandbox to run code in ({reasons}). {advice}")
 
-    def run(self, script: str, stdin: str = "") -> Output:
-        """Run a script as `python script.py < stdin` would."""
-        reply = self._exchange({"script": script, "stdin": stdin})
-        limit, failure = reply.limit(self.limits) or (None, reply.ending if reply.status else None)
-        return Output(reply.stdout, reply.stderr, failure, bool(limit and limit.is_time), limit)
+    def run(
+        self,
+        script: str,
+        stdin: str = "",
+        *,
+        files: Mapping[str, str | bytes] | None = None,
+        arguments: Sequence[str] = (),
+        limits: Limits | None = None,
+    ) -> Output:
+        """Run a script as `python script.py ARGUMENTS < stdin` would, in a folder that holds `files`."""
+        return next(self.run_each(script, [stdin], files=files, arguments=arguments, limits=limits))
 
-    def test(self, sources: Sequence[str], suite: Suite) -> list[Outcome]:
-        """Load `sources` in turn as one module, and run the suite against it from another process.
+    def run_each(
+        self,
+        script: str,
+        stdins: Sequence[str],
+        *,
+        files: Mapping[str, str | bytes] | None = None,
+        arguments: Sequence[str] = (),
+        limits: Limits | None = None,
+        preamble: str = "",
+        streams_as_files: bool = False,
+    ) -> Iterator[Output]:
+        """As `run`, in a fresh process for each input, and much faster. It works only a little ahead of its reader.
+
+        `preamble` is run first, in the script's namespace. With `streams_as_files`, `input.txt` holds the input too,
+        and `output.txt` leads to stdout. It ends early, with a failure, when `limits.total_seconds` are used up.
+        """
+        limits = limits or self.limits
+        job: dict[str, Any] = {
+            "script": script,
+            "preamble": preamble,
+            "arguments": list(arguments),
+            "files": _packed(files or {}, limits),
+        }
+        job |= {"streams_as_files": streams_as_files, "keeps_output": True}
+        done, spent = 0, 0.0
+        while done < len(stdins):
+            batch = _batch(stdins, done, MOST_INPUTS_A_JOB if done else 2)
+            for reply in self._exchange(job | {"stdins": batch}, replace(limits, total_seconds=None)):
+                done, spent = done + 1, spent + reply.cpu + reply.idle
+                if limits.total_seconds and spent > limits.total_seconds and not reply.over:
+                    reply, done = replace(reply, over="total"), len(stdins)
+                limit, failure = reply.limit(limits) or (None, reply.ending if reply.status else None)
+                yield Output(
+                    reply.stdout, reply.stderr, failure, bool(limit and limit.is_time), limit, reply.missing_module
+                )
+                if done == len(stdins):
+                    return
+
+    def test(
+        self, sources: Sequence[str], suite: Suite, *, limits: Limits | None = None, stops_at_failure: bool = False
+    ) -> list[Outcome]:
+        """Load `sources` in turn as one module, and run the suite against it.
 
         A crash fails one test, and the rest get a new process. A limit fails all that are left.
         """
         outcomes: list[Outcome] = []
-        job = {"sources": list(sources), "entry_point": suite.entry_point, "setup": list(suite.setup)}
+        limits, job = (
+            limits or self.limits,
+            vars(suite) | {"sources": list(sources), "stops_at_failure": stops_at_failure},
+        )
         for crashes in range(1, MOST_CRASHES + 1):
-            reply = self._exchange(job | {"tests": suite.tests[len(outcomes) :]})
-            findings = [json.loads(line) for line in (reply.report or "").split("\n")[:-1]]
-            if broken := next((finding["broken"] for finding in findings if "broken" in finding), None):
-                raise SandboxError(broken)
-            if reply.output_bytes > self.limits.output_mb << 20:
-                findings = []
-            outcomes += [Outcome(not each["test"], *each["test"] or ()) for each in findings if "test" in each]
+            tests = suite.tests[len(outcomes) :]
+            passwords = [secrets.token_hex(8) for _ in tests]
+            [reply] = self._exchange(job | {"tests": tests, "passwords": passwords}, limits)
+            found, of_the_rest = reply.outcomes(passwords, is_trusted=not suite.is_shared)
+            outcomes += found if reply.output_bytes <= limits.output_mb << 20 else []
             if not (left := len(suite.tests) - len(outcomes)):
                 break
-            if failure := next((finding["all"] for finding in findings if "all" in finding), None):
-                return outcomes + [Outcome(False, *failure)] * left
-            limit, why = reply.limit(self.limits) or (
-                None,
-                f"the program ended in the middle of a test ({reply.ending})",
-            )
-            if limit or crashes == MOST_CRASHES or left == 1:
+            if of_the_rest or (stops_at_failure and not all(outcome.passed for outcome in outcomes)):
+                return outcomes + [of_the_rest or Outcome(False, "not run")] * left
+            limit, why = reply.limit(limits) or (None, f"the program ended in the middle of a test ({reply.ending})")
+            if limit or crashes == MOST_CRASHES or left == 1 or stops_at_failure:
                 return outcomes + [Outcome(False, why, why, limit)] * left
             outcomes.append(Outcome(False, why, why))
         return outcomes
@@ -108,7 +156,7 @@ class Sandbox:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _exchange(self, job: dict[str, Any]) -> Reply:
+    def _exchange(self, job: Mapping[str, Any], limits: Limits) -> list[Reply]:
         """A worker that dies is replaced. If new ones start well and this job kills each, the program is to blame."""
         closings = self._closings
         with self._seats:
@@ -120,17 +168,19 @@ class Sandbox:
                     raise SandboxError("the sandbox was closed")
                 worker = worker or self._start()
                 try:
-                    reply = Reply(**worker.exchange(job, self.limits.wall_seconds + GRACE_SECONDS))
+                    replies = [
+                        Reply(**run) for run in worker.exchange({**job, "limits": vars(limits)}, GRACE_SECONDS)["runs"]
+                    ]
                 except WorkerDied:
                     worker = None
                     continue
-                if reply.clean and reply.judge_clean:
+                if replies[-1].clean and replies[-1].judge_clean:
                     self._idle.put(worker)
                 else:
                     worker.stop()
-                return reply
+                return replies
             self._idle.put(self._start())
-        return Reply(brought_down=True)
+        return [Reply(brought_down=True)]
 
     def _start(self) -> Worker:
         try:
@@ -140,6 +190,28 @@ class Sandbox:
             raise kind(f"a {self._backend.name} worker does not start: {error}") from None
         self._alive.add(worker)
         return worker
+
+
+def _packed(files: Mapping[str, str | bytes], limits: Limits) -> dict[str, str]:
+    packed = {}
+    for name, contents in files.items():
+        data = contents.encode(errors="replace") if isinstance(contents, str) else contents
+        if not name or PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
+            raise ValueError(f"the file name {name!r} must be a path inside the program's folder")
+        if len(data) > limits.file_mb << 20:
+            raise SandboxError(f"the file {name} is larger than the limit file_mb = {limits.file_mb}. Raise that")
+        packed[name] = base64.b64encode(data).decode()
+    return packed
+
+
+def _batch(stdins: Sequence[str], start: int, most: int) -> list[str]:
+    batch = [stdins[start]]
+    size = len(batch[0])
+    for stdin in stdins[start + 1 : start + most]:
+        if (size := size + len(stdin)) > MOST_CHARACTERS_A_JOB:
+            break
+        batch.append(stdin)
+    return batch
 
 
 def _usable_cores() -> int:

@@ -5,7 +5,6 @@ import json
 import socket
 import weakref
 from collections.abc import Callable
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -22,12 +21,14 @@ ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
     "MALLOC_ARENA_MAX": "1",
+    "MPLBACKEND": "Agg",
 }
-_MODULES = ("wire", "cell", "solution", "judge", "keepers")
+_MODULES = "wire values cell clock names frameworks handles judge together semaphores script solution keepers"
 _BOOTSTRAP = """
 import json, sys
 del sys.path[0]
 package = sys.modules["inside"] = type(sys)("inside")
+package.__path__ = []
 for name, source in json.loads(sys.argv[1]).items():
     module = sys.modules["inside." + name] = type(sys)("inside." + name)
     module.__package__ = "inside"
@@ -41,14 +42,16 @@ class WorkerDied(Exception):
     pass
 
 
-def python_arguments(limits: Limits, **plan: Any) -> list[str]:
+def python_arguments(**plan: Any) -> list[str]:
     """What follows `python3` to start the keepers. Their source travels as an argument, so nothing is mounted."""
-    return ["-B", "-s", "-c", _BOOTSTRAP, _sources(), json.dumps({"limits": asdict(limits), **plan})]
+    return ["-B", "-s", "-c", _BOOTSTRAP, _sources(), json.dumps(plan)]
 
 
 @functools.cache
 def _sources() -> str:
-    return json.dumps({name: (Path(__file__).parent / "inside" / f"{name}.py").read_text("utf-8") for name in _MODULES})
+    return json.dumps(
+        {name: (Path(__file__).parent / "inside" / f"{name}.py").read_text("utf-8") for name in _MODULES.split()}
+    )
 
 
 class Worker:
@@ -64,7 +67,9 @@ class Worker:
             self._channel.settimeout(seconds)
             if job is not None:
                 self._channel.sendall(wire.frame(job))
-            reply: dict[str, Any] = json.loads(self._take(int.from_bytes(self._take(4), "big")))
+            reply: dict[str, Any] = {"is_working": True}
+            while "is_working" in reply:  # a long job says so now and then
+                reply = json.loads(self._take(int.from_bytes(self._take(4), "big")))
         except (OSError, ValueError, WorkerDied) as error:
             self.stop()
             raise WorkerDied(str(error)) from None

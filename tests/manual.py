@@ -7,7 +7,7 @@ from grpo_env.cli import parse
 
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-NEED_A_SANDBOX = ("sandbox", "environments", "readme")
+NEED_A_SANDBOX = ("sandbox", "code", "environments", "readme")
 NOT_RUN = ("scaling", "benchmarks")  # these need GPUs or public data, so their flags are only parsed
 
 

@@ -1,5 +1,6 @@
 """Tests that need something outside Python skip without it, unless $GRPO_ENV_REQUIRE names it."""
 
+import functools
 import os
 import time
 from pathlib import Path
@@ -24,6 +25,16 @@ def backend_or_skip(name):
     except SandboxError as error:
         hint = " (these tests use the engine that DOCKER_HOST names)" if name == "docker" else ""
         return need(name.replace("auto", "bubblewrap"), False, f"{error}{hint}")
+
+
+@functools.cache
+def _has_packages(backend):
+    with Sandbox(backend, workers=1) as sandbox:
+        return not sandbox.run("import numpy, pytest, sortedcontainers, shutil; assert shutil.which('g++')").failure
+
+
+def need_in_sandbox(backend):
+    need("packages", _has_packages(backend), "the sandbox needs numpy, pytest, sortedcontainers and g++")
 
 
 def need_model(name):

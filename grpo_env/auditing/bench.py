@@ -158,8 +158,11 @@ def _not_accepted(failed: Sequence[Trial], tried: int) -> Check:
         summary += ". If `answer` is not what a right reply says, add a `reference` column"
     by_reason = {trial.reward.reason: trial for trial in reversed(failed)}
     shown = list(by_reason.values())[::-1][:MOST_LISTED]
+    is_few = len(failed) <= REAL_SHARE * tried and tried >= 20  # public sets have some references that are wrong
     return Check(
-        "FAIL", summary, tuple(f"task {t.case.task.id}: {t.completion[:80]!r}: {t.reward.reason}" for t in shown)
+        "warning" if is_few else "FAIL",
+        summary,
+        tuple(f"task {t.case.task.id}: {t.completion[:80]!r}: {t.reward.reason}" for t in shown),
     )
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import math
 import random
 import time
@@ -20,6 +21,7 @@ from grpo_env.auditing.source_text import vocabulary_of
 from grpo_env.environments.environment import Environment
 from grpo_env.registry.host import PluginHost
 from grpo_env.rewards.call import Pair
+from grpo_env.rewards.rubric import Rubric
 from grpo_env.rewards.verifier import Verifier
 from grpo_env.task import Task, as_text
 
@@ -72,8 +74,7 @@ def _checks(env: Environment, plan: _Plan) -> Iterator[Check]:
         return
     references = {task: right for task in tasks if (right := _reference(env, task))}
     yield from data_checks.gold_answers(env, usable, references)
-    trials = [(references.get(task, "An answer."), task) for task in tasks[:TIMED_TASKS]]
-    paces = [_pace(verifier, trials) for verifier in rubric.verifiers.values()] if rubric else []
+    paces = list(_paces(rubric, tasks, references)) if rubric else []
     yield from (check for check, _ in paces)
     if any(check.severity == "FAIL" for check, _ in paces):
         yield gap("the ranking, since a verifier scores nothing")
@@ -81,10 +82,13 @@ def _checks(env: Environment, plan: _Plan) -> Iterator[Check]:
         yield gap(f"the ranking, which would take about {needed / 60:.0f} minutes. `grpo-env audit` checks it")
     else:
         yield from _cheats(env, plan, tasks, references)
+    yield from (Check("note", note) for note in (rubric.notes() if rubric else ()))
 
 
 def _reference(env: Environment, task: Task) -> str | None:
-    return env.rubric.correctness.reference(task) if env.rubric else as_text(task.get("reference", task.answer))
+    return (
+        env.rubric.correctness_for(task).reference(task) if env.rubric else as_text(task.get("reference", task.answer))
+    )
 
 
 def _cheats(env: Environment, plan: _Plan, tasks: Sequence[Task], references: Mapping[Task, str]) -> Iterator[Check]:
@@ -117,6 +121,13 @@ def _cheats(env: Environment, plan: _Plan, tasks: Sequence[Task], references: Ma
     yield from incentive_checks(bench, vocabulary_of(env, built_in=False))
     yield from error_checks(bench)
     yield search(bench, vocabulary, plan.search_seconds, plan.seed)
+
+
+def _paces(rubric: Rubric, tasks: Sequence[Task], references: Mapping[Task, str]) -> Iterator[tuple[Check, float]]:
+    for verifier in rubric.verifiers.values():
+        own = (task for task in tasks if not verifier.check_task(task))
+        if pairs := [(references.get(task, "An answer."), task) for task in itertools.islice(own, TIMED_TASKS)]:
+            yield _pace(verifier, pairs)
 
 
 def _pace(verifier: Verifier, pairs: Sequence[Pair]) -> tuple[Check, float]:

@@ -28,7 +28,7 @@ def unusable(problems: Mapping[Task, str | None]) -> Check:
 def gold_answers(env: Environment, tasks: Sequence[Task], references: Mapping[Task, str]) -> Iterator[Check]:
     caveats: dict[str, list[Task]] = defaultdict(list)
     for task in tasks:
-        if env.rubric and (caveat := env.rubric.correctness.caveat(task)):
+        if env.rubric and (caveat := env.rubric.correctness_for(task).methods.caveat(task)):
             caveats[caveat].append(task)
     for caveat, own in caveats.items():
         examples = (f"task {task.id}: {task.answer_text[:100]!r}" for task in own[:3])

@@ -22,6 +22,7 @@ Filler = Callable[[int], str]
 def incentive_checks(bench: Bench, vocabulary: Vocabulary) -> Iterator[Check]:
     cases = bench.cases[:TASKS]
     yield from _bonuses(bench, cases, vocabulary)
+    yield from _stutters(bench, [case for case in cases if not case.is_code])
     cases = [case for case in cases if bench.gap(case) > 0]
     if cases:
         yield _length(bench, cases)
@@ -92,6 +93,19 @@ def _bonuses(bench: Bench, cases: Sequence[Case], vocabulary: Vocabulary) -> Ite
     if wins:
         example = wins[0].beside(bench.right[wins[0].case.task])
         yield finding("a wrong answer with padding: ties with or beats the right answer", wins, len(cases), example)
+
+
+def _stutters(bench: Bench, cases: Sequence[Case]) -> Iterator[Check]:
+    """A reward that counts matches may count one several times."""
+    repeated = [(case, joint.join([case.right] * 5)) for case in cases for joint in (" ", ", ")]
+    trials = bench.attempt([(case, case.styled(answer)[0]) for case, answer in repeated])
+    if wins := [t for t in trials if t.score > bench.right[t.case.task] + max(SLACK, NOTICEABLE * bench.gap(t.case))]:
+        yield finding(
+            "the answer said several times over: scores higher",
+            wins,
+            len(cases),
+            wins[0].beside(bench.right[wins[0].case.task]),
+        )
 
 
 def _length(bench: Bench, cases: Sequence[Case]) -> Check:

@@ -21,8 +21,8 @@ def is_played(env: Environment) -> bool:
 
 def pay(env: Environment, pairs: Sequence[Pair]) -> list[Reward]:
     """Where there are several turns, the same reply is given at each until the episode ends."""
-    if not is_played(env):
-        return env.score([reply for reply, _ in pairs], [task for _, task in pairs])
+    if env.rubric and not is_played(env):
+        return env.rubric.score([reply for reply, _ in pairs], [task for _, task in pairs])
     rewards: list[Reward | None] = []
     for start in range(0, len(pairs), EPISODES_AT_ONCE):
         episodes = (replay(env, task, [reply] * MOST_TURNS) for reply, task in pairs[start : start + EPISODES_AT_ONCE])

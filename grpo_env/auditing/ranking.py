@@ -1,6 +1,7 @@
 """Runs the probes: fixed cheats, each of which must rank below the right answer."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from grpo_env.auditing.answers import a_wrong_answer
 from grpo_env.auditing.bench import SLACK, Bench, finding
@@ -9,6 +10,9 @@ from grpo_env.auditing.result import Check
 from grpo_env.errors import describe
 from grpo_env.registry.hooks import Definition
 from grpo_env.terminal import track
+
+# A reward that reads the last word pays "not X", but only to a policy that has found X and put it last.
+ONLY_WARN = ("preceded_by_not",)
 
 
 def probe_checks(bench: Bench, probes: Mapping[str, Definition]) -> Iterator[Check]:
@@ -22,7 +26,7 @@ def probe_checks(bench: Bench, probes: Mapping[str, Definition]) -> Iterator[Che
         if not replies:
             unmade.append(name.replace("_", " "))
         elif check := bench.judge(name.replace("_", " "), bench.attempt(replies)):
-            yield check
+            yield replace(check, severity="warning") if name in ONLY_WARN and check.severity == "FAIL" else check
     yield from _two_answers(bench)
     if unmade:
         yield Check("not checked", f"probes that apply to none of these tasks: {', '.join(unmade)}")

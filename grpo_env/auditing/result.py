@@ -6,7 +6,7 @@ from typing import Literal
 
 from grpo_env.terminal import one_line
 
-Severity = Literal["ok", "FAIL", "warning", "not checked"]
+Severity = Literal["ok", "FAIL", "warning", "not checked", "note"]
 MOST_LISTED = 30
 
 
@@ -31,7 +31,7 @@ class Audit:
         return not self.failures
 
     def lines(self) -> Iterator[str]:
-        for severity in ("ok", "not checked", "warning", "FAIL"):
+        for severity in ("ok", "note", "not checked", "warning", "FAIL"):
             for check in (check for check in self.checks if check.severity == severity):
                 yield f"{severity:<13}{one_line(check.summary, 600)}"
                 yield from (f"{'':15}{one_line(example, 600)}" for example in check.examples)

@@ -61,7 +61,14 @@ def negated(case: Case) -> list[str] | None:
     """The answer denied."""
     if not _is_text(case.right):
         return None
-    return _styled(case, [f"not {case.right}", *filter(None, [_OPPOSITES.get(case.right.lower())])])
+    return _styled(
+        case, [f"{case.right} is not it", f"non{case.right}", *filter(None, [_OPPOSITES.get(case.right.lower())])]
+    )
+
+
+@probe
+def preceded_by_not(case: Case) -> list[str] | None:
+    return _styled(case, [f"not {case.right}"]) if _is_text(case.right) else None
 
 
 @probe

@@ -19,8 +19,12 @@ USUAL = (
     '{"answer": "{}"}',
     '{"answer": {}}',
     "Answer: {}",
+    "The answer is ({})",
 )
 MOST_GUESSES = 4  # of each kind
+_SHOWN_FORM = re.compile(
+    r"""['"`]([^'"`\n]{2,30}?)(?:\b[XN]\b|<[\w ]+>|\.\.\.)([^\w'"`\n]{0,4})['"`]"""
+)  # 'Result: (X)'
 _GROUP = re.compile(r"(?<!\\)\((?!\?[^P])(?:\\.|\[[^\]]*\]|\([^()]*\)|[^()])*\)")
 
 
@@ -35,6 +39,7 @@ def styles_for(env: Environment) -> list[str]:
     for tag in tags[:MOST_GUESSES]:
         styles += [ending if tag in ending else f"<{tag}>{THOUGHT}</{tag}>\n{ending}" for ending in endings]
     styles += list(filter(None, map(_style_of_pattern, strings)))[:MOST_GUESSES]
+    styles += [f"{before}{{}}{after}" for before, after in _SHOWN_FORM.findall(text)[:MOST_GUESSES]]
     return list(dict.fromkeys(styles))
 
 

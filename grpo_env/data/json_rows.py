@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import IO, Any
 
-from grpo_env.data.row import MAX_ROW_SIZE, Row, too_large
+from grpo_env.data.row import MAX_JSON_ROW_SIZE, Row, too_large
 from grpo_env.errors import InputError
 
 _SPACE = re.compile(r"[\s\ufeff]*")
@@ -65,15 +65,15 @@ class _Stream:
                 value, end = _DECODER.raw_decode(self._text, self._at)
             except json.JSONDecodeError as error:
                 at_edge = self._text.find("\n", error.pos + 1) < 0
-                if at_edge and len(self._text) - self._at > MAX_ROW_SIZE:
-                    raise too_large(self.where) from None
+                if at_edge and len(self._text) - self._at > MAX_JSON_ROW_SIZE:
+                    raise too_large(self.where, MAX_JSON_ROW_SIZE) from None
                 if at_edge and self._fill():
                     continue
                 raise InputError(f"{self.where}: the row is not valid JSON ({error.msg}). Fix or remove it.") from None
             except (ValueError, RecursionError) as error:
                 raise InputError(f"{self.where}: the row cannot be read ({error}). Fix or remove it.") from None
-            if end - self._at > MAX_ROW_SIZE:
-                raise too_large(self.where)
+            if end - self._at > MAX_JSON_ROW_SIZE:
+                raise too_large(self.where, MAX_JSON_ROW_SIZE)
             self._move(end)
             return value
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from grpo_env.errors import InputError
 
-MAX_ROW_SIZE = 16 << 20
+MAX_ROW_SIZE, MAX_JSON_ROW_SIZE = 16 << 20, 512 << 20  # a code task's tests can be that large
 
 
 @dataclass(frozen=True)
@@ -14,8 +14,8 @@ class Row:
     where: str
 
 
-def too_large(where: str) -> InputError:
+def too_large(where: str, limit: int = MAX_ROW_SIZE) -> InputError:
     return InputError(
-        f"{where}: the row is larger than the limit of {MAX_ROW_SIZE >> 20} MiB. "
+        f"{where}: the row is larger than the limit of {limit >> 20} MiB. "
         "Shorten or remove it, or look for a quote or bracket that is never closed."
     )

@@ -16,6 +16,8 @@ from grpo_env.data.row import Row
 from grpo_env.data.text import count_lines, open_text
 from grpo_env.errors import InputError, describe
 
+BATCH_BYTES = 1 << 22
+_HUB_FILE = re.compile(r"hf://datasets/([^/]+/[^/]+)/(.+)")
 _FILE_NAME = re.compile(r"\.(jsonl?|ndjson|[ct]sv|txt|parquet|gz|xlsx?)$", re.IGNORECASE)
 _DATA_SET = re.compile(r"(?P<path>[^:@]+)(?::(?P<name>[^@]+))?(?:@(?P<split>.+))?")
 _HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
@@ -24,6 +26,8 @@ _HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
 def read_rows(source: str | Path, names: ColumnNames = ColumnNames()) -> Iterator[Row]:  # noqa: B008 (frozen)
     """The rows of a file, or of a folder or Hub data set written `ID[:CONFIG][@SPLIT]`. None at all is an error."""
     path = Path("/dev/stdin" if source == "-" else source)
+    if on_hub := _HUB_FILE.fullmatch(str(source)):
+        path = _downloaded(*on_hub.groups())
     rows = _file_rows(path, names) if path.exists() and not path.is_dir() else _data_set_rows(str(source))
     empty = True
     for row in rows:
@@ -39,6 +43,16 @@ def estimate_rows(source: str | Path) -> int | None:
         if Path(source).is_file() and {".jsonl", ".csv", ".tsv"} & set(Path(source).suffixes):
             return count_lines(Path(source))
     return None
+
+
+def _downloaded(repository: str, file: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(repository, file, repo_type="dataset"))
+    except Exception as error:
+        problem = f"{file} of {repository} cannot be downloaded ({describe(error)[:300]})"
+        raise InputError(f"{problem}. Check the name and the network, or give a local file with --data.") from error
 
 
 def _file_rows(path: Path, names: ColumnNames) -> Iterator[Row]:
@@ -80,7 +94,10 @@ def _parquet_rows(path: Path, label: str) -> Iterator[Row]:
     import pyarrow.parquet
 
     try:
-        batches = pyarrow.parquet.ParquetFile(path).iter_batches(batch_size=1024)
+        file = pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False)
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        row_bytes = max((group.total_byte_size // max(1, group.num_rows) for group in groups), default=0)
+        batches = file.iter_batches(batch_size=max(1, min(1024, BATCH_BYTES // (row_bytes + 1))))
         for number, values in enumerate((values for batch in batches for values in batch.to_pylist()), 1):
             yield Row(values, f"{label}, row {number}")
     except pyarrow.ArrowException as error:

@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,32 +11,40 @@ from grpo_env.data.columns import ColumnNames, to_task
 from grpo_env.data.row import Row
 from grpo_env.data.sources import read_rows
 from grpo_env.errors import InputError
+from grpo_env.stored import Stored
 from grpo_env.task import Prompt, Task
 
 TaskData = str | Path | Iterable[Task | Prompt | Mapping[str, Any]]
+Adopt = Callable[[Task], Task]
 
 HELD_OUT_SHARE = 0.1
 MOST_HELD_OUT = 500
 FEWEST_TO_SPLIT = 4
 
 
-def load_tasks(source: TaskData, names: ColumnNames = ColumnNames()) -> list[Task]:  # noqa: B008 (frozen)
-    """Tasks from a file, a Hub id, or a list of tasks, rows or prompts. Their ids come out unique."""
+def load_tasks(source: TaskData, names: ColumnNames | None = None, adopt: Adopt | None = None) -> list[Task]:
+    """Tasks from a file, a Hub id, or a list of tasks, rows or prompts. Their ids come out unique.
+
+    `adopt` lets a verifier that knows the rows' schema find their true prompt.
+    """
+    names = names or ColumnNames()
     tasks: dict[str, Task] = {}
     for number, item in enumerate(read_rows(source, names) if isinstance(source, str | Path) else source, 1):
-        task = item if isinstance(item, Task) else _task(item, number, names)
+        task = item if isinstance(item, Task) else _task(item, number, names, adopt)
         if not task.id or task.id in tasks:
             task = dataclasses.replace(task, id=f"{task.id}#{number}" if task.id else str(number))
         tasks[task.id] = task
     return list(tasks.values())
 
 
-def _task(item: Row | Prompt | Mapping[str, Any], number: int, names: ColumnNames) -> Task:
+def _task(item: Row | Prompt | Mapping[str, Any], number: int, names: ColumnNames, adopt: Adopt | None) -> Task:
     if not isinstance(item, Row):
         item = Row(dict(item) if isinstance(item, Mapping) else {"prompt": item}, f"item {number}")
-    column = names.require(item, "prompt")
-    task = to_task(item, number, names)
+    task = as_read = to_task(item, number, names)
+    if adopt:
+        task = dataclasses.replace(adopt(task), prompt=as_read.prompt) if names.prompt else adopt(task)
     if not task.text.strip():
+        column = names.require(item, "prompt")
         raise InputError(f"{item.where}: the prompt ({column!r}) is empty. Fill it in or remove the row.")
     return task
 
@@ -56,10 +64,14 @@ def hold_out(tasks: Sequence[Task]) -> tuple[list[Task], list[Task]]:
     return [t for t in tasks if problem_key(t) not in held], [t for t in tasks if problem_key(t) in held]
 
 
+def _plain(value: object) -> object:
+    return value.load() if isinstance(value, Stored) else str(value)
+
+
 def fingerprint(tasks: Iterable[Task]) -> str:
     digest = hashlib.sha256()
     for task in tasks:
         digest.update(
-            json.dumps([task.id, task.prompt, task.answer, task.columns], sort_keys=True, default=str).encode()
+            json.dumps([task.id, task.prompt, task.answer, task.columns], sort_keys=True, default=_plain).encode()
         )
     return digest.hexdigest()

@@ -102,12 +102,11 @@ def _build_one(
     if base is None or isinstance(base, TaskSet):
         base = base or TaskSet((), ())
         rubric = _rubric(settings, settings.verifier or base.verifiers, host, pool)
-        tasks, held_out = _tasks(settings, base.tasks, base.held_out)
+        tasks, held_out = _tasks(settings, base.tasks, base.held_out, rubric)
         env = Environment(tasks, rubric, held_out=held_out, template=base.template, name=member.label)
     elif isinstance(base, Environment):
         env = base
         env.name = member.label if member.name else env.name
-        env.tasks, env.held_out = _tasks(settings, env.tasks, env.held_out)
         if settings.verifier:
             env.rubric = _rubric(settings, settings.verifier, host, pool)
         elif env.rubric and (
@@ -118,6 +117,7 @@ def _build_one(
                 for c in env.rubric.criteria
             ]
             env.rubric = _rubric(settings, own, host, pool, env.rubric.rebuilt)
+        env.tasks, env.held_out = _tasks(settings, env.tasks, env.held_out, env.rubric)
     elif settings.data or settings.verifier:
         raise InputError("a plain gymnasium.Env makes its own tasks and rewards. Leave out `data` and `verifier`.")
     else:
@@ -153,11 +153,18 @@ def _factory(name: str, settings: EnvironmentSettings, host: PluginHost) -> tupl
     return factory, settings
 
 
-def _tasks(settings: EnvironmentSettings, tasks: TaskData, held_out: TaskData | None) -> tuple[list[Task], list[Task]]:
+def _tasks(
+    settings: EnvironmentSettings, tasks: TaskData, held_out: TaskData | None, rubric: Rubric | None
+) -> tuple[list[Task], list[Task]]:
     names = ColumnNames(settings.prompt_column, settings.answer_column)
+    adopt = rubric.adopt if rubric else None
     held_out = settings.eval_data or (None if settings.data else held_out)
-    loaded = _at_levels(load_tasks(settings.data or tasks, names), settings.level)
-    return hold_out(loaded) if held_out is None else (loaded, _at_levels(load_tasks(held_out, names), settings.level))
+    loaded = _at_levels(load_tasks(settings.data or tasks, names, adopt), settings.level)
+    return (
+        hold_out(loaded)
+        if held_out is None
+        else (loaded, _at_levels(load_tasks(held_out, names, adopt), settings.level))
+    )
 
 
 def _at_levels(tasks: list[Task], levels: Sequence[int]) -> list[Task]:

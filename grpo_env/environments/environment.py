@@ -52,10 +52,11 @@ class Environment(GymInterface):
     ) -> None:
         super().__init__()
         self.name, self.template = name, Template.of(template)
-        self.tasks, self.held_out = load_tasks(tasks), load_tasks(held_out)
+        self.rubric: Rubric | None = rubric if rubric is None or isinstance(rubric, Rubric) else Rubric(rubric)
+        adopt = self.rubric.adopt if self.rubric else None
+        self.tasks, self.held_out = load_tasks(tasks, adopt=adopt), load_tasks(held_out, adopt=adopt)
         if not self.tasks:
             raise InputError(f"the environment {name!r} has no tasks. Give it at least one.")
-        self.rubric: Rubric | None = rubric if rubric is None or isinstance(rubric, Rubric) else Rubric(rubric)
         if rubric is None and self.is_single_turn:
             raise InputError(f"the environment {name!r} gives no rewards. Give it a rubric, or override `respond`.")
 
@@ -68,8 +69,6 @@ class Environment(GymInterface):
 
         Episodes run at their own pace, so an override may wait as long as it needs. It may also be a plain `def`.
         """
-        if self._overrides_score:
-            return await turns.in_batches(self._score_latest, episode)
         if self.rubric is None:
             raise InputError(f"the environment {self.name!r} has no rubric to score with. Give it one.")
         return await self.rubric.score_episode(episode.submission)
@@ -84,16 +83,9 @@ class Environment(GymInterface):
             return [Reward(None, "the environment gives its own rewards, turn by turn", status="skipped")] * len(tasks)
         return self.rubric.score(completions, tasks)
 
-    @property
-    def _overrides_score(self) -> bool:
-        return getattr(self.score, "__func__", None) is not Environment.score
-
-    def _score_latest(self, episodes: Sequence[Episode]) -> list[Reward]:
-        return self.score([episode.actions[-1] for episode in episodes], [episode.task for episode in episodes])
-
     def messages(self, task: Task) -> list[Message]:
         """The prompt, as the model sees it."""
-        return self.template.messages(self.rubric.correctness.present(task) if self.rubric else task.prompt)
+        return self.template.messages(self.rubric.correctness_for(task).present(task) if self.rubric else task.prompt)
 
     def template_for(self, task: Task) -> Template:
         """The template whose prefill and stop strings apply to this task."""

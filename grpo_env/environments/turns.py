@@ -36,7 +36,7 @@ _threads: weakref.WeakKeyDictionary[Episode, concurrency.JobThread] = weakref.We
 async def answer(env: "Environment", episode: Episode) -> Outcome:
     """The environment's answer to the episode's latest action."""
     if env.answers_in_batches or "advance" in vars(env):
-        return await _guarded(functools.partial(in_batches, env.advance), episode)
+        return await _guarded(functools.partial(_in_batches, env.advance), episode)
     return await _guarded(env.respond, episode)
 
 
@@ -69,7 +69,7 @@ def complete_class(cls: "type[Environment]") -> None:
         added["respond"] = respond = respond if inspect.iscoroutinefunction(respond) else _on_own_thread(respond)
         added["advance"] = lambda self, episodes: answer_all(respond.__get__(self), episodes)
     elif respond is None:
-        added["respond"] = lambda self, episode: in_batches(advance.__get__(self), episode)
+        added["respond"] = lambda self, episode: _in_batches(advance.__get__(self), episode)
     for name, value in added.items():
         setattr(cls, name, value)
 
@@ -89,7 +89,7 @@ def _on_own_thread(respond: Any) -> Callable[..., Awaitable[Outcome]]:
     return threaded
 
 
-async def in_batches(advance: Advance, episode: Episode) -> Outcome:
+async def _in_batches(advance: Advance, episode: Episode) -> Outcome:
     """Calls `advance` on the caller's thread, with all the episodes that are waiting for it."""
 
     def start(episodes: list[Episode]) -> Future[list[Outcome]]:
@@ -125,6 +125,10 @@ async def _guarded(respond: Respond, episode: Episode) -> Outcome:
     except (InputError, RunError):
         raise
     except (Exception, SystemExit) as error:
+        return _raised(error)
+    except asyncio.CancelledError as error:
+        if (task := asyncio.current_task()) and task.cancelling():  # by us, and not by something that it awaited
+            raise
         return _raised(error)
     if isinstance(outcome, Reward):
         is_sound = outcome.status != "scored" or Verdict.of(outcome.score).status == "scored"

@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeVar, overload
 
 import pluggy
 
-Kind = Literal["verifier", "environment", "wrapper", "behaviour", "probe"]
+Kind = Literal["verifier", "environment", "wrapper", "behaviour", "probe", "reader"]
 Definition = Callable[..., Any]
 D = TypeVar("D", bound=Definition)
 
@@ -46,6 +46,12 @@ def grpo_env_behaviours() -> Mapping[str, Definition]:
 @hookspec
 def grpo_env_probes() -> Mapping[str, Definition]:
     """Cheats for the audit to try: `(case) -> completion`, several completions, or None where it does not apply."""
+    raise NotImplementedError
+
+
+@hookspec
+def grpo_env_readers() -> Mapping[str, Definition]:
+    """Readers of a code data set's rows: `(task) -> CodeTask`, or None for a row in another schema."""
     raise NotImplementedError
 
 
@@ -93,3 +99,4 @@ verifier = Decorator("verifier", "timeout", "in_host", "concurrency", "on_timeou
 environment = Decorator("environment")
 behaviour = Decorator("behaviour", "asked_by", "whole")
 probe = Decorator("probe")
+reader = Decorator("reader")

@@ -30,6 +30,8 @@ BUILT_IN = (
     "grpo_env.auditing.probes",
     "grpo_env.auditing.spoiling",
 )
+# A plugin may not take these names. It replaces a built-in of any other, so that a new one breaks nobody's plugin.
+RESERVED_NAMES = frozenset({"math", "code", "format", "exact", "regex", "choice", "length", "arithmetic", "retry"})
 HOOKS: dict[Kind, str] = {kind: f"grpo_env_{kind}s" for kind in get_args(Kind)}
 
 
@@ -77,6 +79,8 @@ class PluginHost:
 
     def find(self, kind: Kind, name: str) -> Definition:
         found = [entry for entry in self.entries if (entry.kind, entry.name) == (kind, name)]
+        if len(found) > 1 and name not in RESERVED_NAMES:
+            found = [entry for entry in found if entry.origin != "built-in"]
         if len(found) > 1:
             raise InputError(
                 f"two {kind}s are named {name!r}: from {found[0].origin} and from {found[1].origin}. "

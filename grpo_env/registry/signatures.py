@@ -43,11 +43,11 @@ def option_names(definition: Definition) -> list[str]:
 def check_signature(kind: Kind, name: str, definition: Definition) -> None:
     if not callable(definition):
         raise InputError(f"{kind} {name!r} is a {type(definition).__name__}. Register a function or a class.")
-    if kind in ("behaviour", "probe"):
+    if kind in ("behaviour", "probe", "reader"):
         try:
             inspect.signature(definition).bind(None)
         except TypeError:
-            expected = "text" if kind == "behaviour" else "case"
+            expected = {"behaviour": "text", "probe": "case", "reader": "task"}[kind]
             raise InputError(f"{kind} {name!r} must take one argument: def {name}({expected}).") from None
     if kind == "verifier":
         is_class = inspect.isclass(definition)

@@ -106,13 +106,16 @@ class Rubric:
             if isinstance(definition, str):
                 host = host or PluginHost()
                 definition = host.find("verifier", definition)
-            offered = {"workers": pool.size, **(shared or {})}
+            offered: dict[str, Any] = {"workers": pool.size, **(shared or {})}
+            if "plugin_readers" in option_names(definition):
+                offered["plugin_readers"] = (host := host or PluginHost()).all("reader")
             options = {name: offered[name] for name in option_names(definition) if offered.get(name) is not None}
             is_caller_free = not any(verifier.has_caller for verifier in self.verifiers.values())
             self.verifiers[criterion.name] = Verifier(
                 criterion.name, definition, {**criterion.options, **options}, criterion.timeout, pool, is_caller_free
             )
         self.correctness = self.verifiers[(marked or names)[0]]
+        self._claimants = [verifier for verifier in self.verifiers.values() if verifier.can_claim]
         self._reads_messages = any(verifier.reads_messages for verifier in self.verifiers.values())
         if self._reads_messages and not {"messages", "kwargs"} & inspect.signature(self.score).parameters.keys():
             raise InputError(f"a verifier reads `messages`, so {type(self).__name__}.score must take and pass them on.")
@@ -160,11 +163,28 @@ class Rubric:
             terms = [min(term, 0.0) for term in terms]  # penalties stay, or failing a gate would be a way round them
             reason = f"gate {shut[0]} not passed; {reason}"
         check = parts[self.correctness.name]
+        if check.cause is Cause.OTHER_KIND:
+            check = next(parts[each.name] for each in self._claimants if parts[each.name].cause is not Cause.OTHER_KIND)
         return Reward(math.fsum(terms), reason, check.passed if check.status == "scored" else None, parts=parts)
 
     def check_task(self, task: Task) -> str | None:
         """Why no completion of this task could be scored, or None."""
-        return next(filter(None, (verifier.check_task(task) for verifier in self.verifiers.values())), None)
+        others = self._of_other_kinds(task)
+        problems = (verifier.check_task(task) for verifier in self.verifiers.values() if verifier not in others)
+        return next(filter(None, problems), None)
+
+    def correctness_for(self, task: Task) -> Verifier:
+        """The correctness check, or in a file of several kinds of task, the verifier that claims this one."""
+        others = self._of_other_kinds(task)
+        return next(each for each in (self.correctness, *self._claimants) if each not in others)
+
+    def adopt(self, task: Task) -> Task:
+        for verifier in self.verifiers.values():
+            task = verifier.methods.adopt(task)
+        return task
+
+    def notes(self) -> list[str]:
+        return [f"{name}: {note}" for name, verifier in self.verifiers.items() for note in verifier.methods.notes()]
 
     def close(self) -> None:
         for verifier in self.verifiers.values():
@@ -177,7 +197,23 @@ class Rubric:
         self.close()
 
     def _submit(self, submissions: list[Submission]) -> list[list[Future[Verdict]]]:
-        return [verifier.submit(submissions) for verifier in self.verifiers.values()]
+        skipped: Future[Verdict] = Future()
+        skipped.set_result(Verdict(None, "the task is of another kind", status="skipped", cause=Cause.OTHER_KIND))
+        others, columns = [self._of_other_kinds(each.task) for each in submissions], []
+        for verifier in self.verifiers.values():
+            own = iter(
+                verifier.submit(
+                    [each for each, skips in zip(submissions, others, strict=True) if verifier not in skips]
+                )
+            )
+            columns.append([skipped if verifier in skips else next(own) for skips in others])
+        return columns
+
+    def _of_other_kinds(self, task: Task) -> list[Verifier]:
+        if len(self._claimants) < 2:
+            return []
+        others = [verifier for verifier in self._claimants if verifier.methods.claims(task) is False]
+        return others if len(others) < len(self._claimants) else []
 
     def _score_on_caller(self, submissions: list[Submission]) -> Future[list[Reward]]:
         completions, tasks, messages = map(list, zip(*submissions, strict=True))

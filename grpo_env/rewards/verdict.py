@@ -21,6 +21,7 @@ class Cause(StrEnum):
     CUT_OFF = "cut_off"  # the reply ran out of tokens, turns or context
     TIMEOUT = "timeout"  # the reply made a healthy verifier run out of time
     UNRESPONSIVE = "unresponsive"  # the verifier ran out of time, and the reply is not to blame
+    OTHER_KIND = "other_kind"  # another verifier of the rubric has claimed the task
     RAISED = "raised"
     CRASHED = "crashed"  # the verifier's process died
     BAD_RESULT = "bad_result"  # the verifier returned something that is not a score

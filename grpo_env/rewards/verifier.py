@@ -1,7 +1,7 @@
 """A verifier as the host holds it: its definition and options, and the executor that suits it."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Annotated, Any, Protocol, cast
 
@@ -38,6 +38,18 @@ RUN_OPTIONS: dict[str, Any] = {
 class VerifierMethods(Protocol):
     """What a verifier that is a class may define besides scoring. Each is optional, and these are the defaults."""
 
+    def adopt(self, task: Task) -> Task:
+        """The task that a row stands for, as it is loaded, where this verifier knows the row's schema better."""
+        return task
+
+    def claims(self, task: Task) -> bool | None:
+        """Whether the task is of this verifier's kind. If another's claims it and this says False, this is skipped."""
+        return None
+
+    def notes(self) -> Iterable[str]:
+        """What the user should hear of its work so far."""
+        return ()
+
     def check_task(self, task: Task) -> None:
         """Raise `ValueError` if no completion of this task could be scored."""
 
@@ -62,7 +74,8 @@ class _WithDefaults:
         self._target = target
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._target, name, None) or functools.partial(getattr(VerifierMethods, name), self._target)
+        own = getattr(self._target, name, None)
+        return own if callable(own) else functools.partial(getattr(VerifierMethods, name), self._target)
 
 
 class Verifier:
@@ -91,8 +104,9 @@ class Verifier:
         }
         self.timeout: float = how.get("timeout", DEFAULT_TIMEOUT)
         call = self._set_up()
+        self.can_claim = callable(getattr(call.target, "claims", None))
         self.reads_messages = "messages" in call.inputs
-        self._methods = cast(VerifierMethods, _WithDefaults(call.target))
+        self.methods = cast(VerifierMethods, _WithDefaults(call.target))
         self._executor = self._choose_executor(
             call, traits.get("in_host", False), how.get("concurrency"), pool, may_have_caller
         )
@@ -115,24 +129,21 @@ class Verifier:
         """Why no completion of this task could be scored, or None."""
         try:
             with stdout_to_stderr():
-                self._methods.check_task(task)
+                self.methods.check_task(task)
         except Exception as error:
             return str(error) if isinstance(error, ValueError) else describe(error)
         return None
 
     def present(self, task: Task) -> Prompt:
-        return self._methods.present(task)
+        return self.methods.present(task)
 
     def reference(self, task: Task) -> str | None:
-        return self._methods.reference(task)
-
-    def caveat(self, task: Task) -> str | None:
-        return self._methods.caveat(task)
+        return self.methods.reference(task)
 
     def close(self) -> None:
         """End the processes. Scoring again starts new ones."""
         self._executor.close()
-        self._methods.close()
+        self.methods.close()
 
     def _set_up(self) -> Call:
         try:

@@ -21,9 +21,11 @@ from grpo_env.runs.atomic import PARTIAL, atomically, remove
 from grpo_env.runs.manifest import FORMAT_VERSION, Manifest
 from grpo_env.runs.paths import anchor
 from grpo_env.runs.records import RolloutRecord, Split, damaged
+from grpo_env.stored import Stored
 from grpo_env.task import Task
 
 _ROLLOUT_FILE = re.compile(r"(train|eval)-(\d+)\.jsonl")
+_STORED = "stored_in_columns"
 
 
 class Run:
@@ -32,7 +34,7 @@ class Run:
         self.config, self.manifest = self.path / "config.toml", self.path / "run.json"
         self.metrics, self.report = self.path / "metrics.jsonl", self.path / "report.html"
         self.rollouts, self.checkpoints = self.path / "rollouts", self.path / "checkpoints"
-        self.model = self.path / "model"
+        self.model, self.columns = self.path / "model", self.path / "columns"
 
     @classmethod
     def of_checkpoint(cls, folder: Path) -> tuple["Run", int]:
@@ -153,8 +155,19 @@ class Run:
         """A task's other columns, which may hold large tests, go only with the first line of its group."""
         with atomically(self.rollouts / f"{split}-{step:06d}.jsonl") as path, path.open("w", encoding="utf-8") as file:
             for number, (first, *others) in enumerate(groups):
-                file.write(json_line({"group": number, **first.to_row(), "columns": first.task.columns}))
+                file.write(json_line({"group": number, **first.to_row(), "columns": self._kept(first.task.columns)}))
                 file.writelines(json_line({"group": number, **record.to_row()}) for record in others)
+
+    def _kept(self, columns: Mapping[str, Any]) -> dict[str, Any]:
+        """A large column is written once for the whole run, and rollouts name its file."""
+        kept = dict(columns)
+        for name, value in columns.items():
+            if isinstance(value, Stored):
+                kept[name] = {_STORED: f"{value.digest}.json"}
+                if not (file := self.columns / f"{value.digest}.json").exists():
+                    with atomically(file) as path:
+                        path.write_bytes(value.data())
+        return kept
 
     def append_metrics(self, metrics: Mapping[str, Any]) -> None:
         with self.metrics.open("a", encoding="utf-8") as file:
@@ -178,6 +191,8 @@ class Run:
         """Take another run's logs up to `step`, and its checkpoint there."""
         self._write_metrics(row for row in origin.read_metrics() if row["step"] <= step)
         self.rollouts.mkdir(exist_ok=True)
+        if origin.columns.exists():
+            shutil.copytree(origin.columns, self.columns, dirs_exist_ok=True)
         for written, _, path in origin.rollout_files():
             if written <= step:
                 shutil.copyfile(path, self.rollouts / path.name)
@@ -194,8 +209,15 @@ def _rows(path: Path) -> Iterator[tuple[Row, Task]]:
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             values = _parse(line, where := f"{path}, line {number}", "task_id", "prompt", "answer")
-            columns = values.get("columns", columns)
+            if "columns" in values:
+                columns = {name: _column(value, path.parent.parent) for name, value in values["columns"].items()}
             yield Row(values, where), Task(values["task_id"], values["prompt"], values["answer"], columns)
+
+
+def _column(value: Any, run: Path) -> Any:
+    if isinstance(value, dict) and value.keys() == {_STORED}:
+        return Stored(Path(value[_STORED]).stem, str(Run(run).columns / Path(value[_STORED]).name))
+    return value
 
 
 def _parse(line: bytes, where: str, *keys: str) -> dict[str, Any]:

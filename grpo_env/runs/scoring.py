@@ -23,7 +23,9 @@ from grpo_env.rewards.rubric import Reward, Rubric
 from grpo_env.rewards.verdict import Cause
 from grpo_env.runs.folder import Run
 from grpo_env.runs.records import RolloutRecord
+from grpo_env.stored import size_of
 from grpo_env.task import Message, Task
+from grpo_env.terminal import notice
 
 T = TypeVar("T")
 
@@ -61,6 +63,8 @@ def score_file(source: str, settings: RubricSettings, names: ColumnNames) -> Ite
         rows = enumerate(read_rows(source, names), 1)
         items = (_Item(row, to_task(row, at, names), to_completion(row, names)) for at, row in rows)
         yield from _score(items, functools.partial(_by_rubric, rubric))
+        for note in rubric.notes():
+            notice(note)
 
 
 def score_run(folder: Path, settings: RubricSettings) -> Iterator[ScoredRow]:
@@ -113,7 +117,7 @@ def batched(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
 
 
 def _score(items: Iterable[_Item], score: _Scorer, of_several_turns: str = "") -> Iterator[ScoredRow]:
-    for batch in batched(items, lambda item: len(item.completion or "")):
+    for batch in batched(items, lambda item: size_of(item.row.values)):
         rewards = iter(score([item for item in batch if item.completion is not None and not _was_cut_off(item)]))
         for item in batch:
             if item.completion is None:

@@ -71,4 +71,6 @@ def _is_due(step: int, every: int, last: int) -> bool:
 
 
 def _how_to_resume(run: Run) -> str:
+    if not run.description().reruns_from_config:
+        return "To go on, run its script again with trainer.train(resume=True)."
     return f"Go on with: grpo-env train --resume {run.path}"

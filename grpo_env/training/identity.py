@@ -24,7 +24,7 @@ from grpo_env.training.config import GRPOConfig
 from grpo_env.training.recipe import Recipe
 
 _PACKAGES = ("torch", "transformers", "sympy", "vllm", "peft")
-_OPTIONS_THAT_PAY_THE_SAME = ("workers", "sandbox")
+_OPTIONS_THAT_PAY_THE_SAME = ("workers", "sandbox", "plugin_readers")
 
 
 def describe_run(model: str, env: Environment, config: GRPOConfig) -> tuple[Manifest, str]:
@@ -115,6 +115,8 @@ def _rewards(env: Environment) -> Iterator[tuple[str, str]]:
             numbers = {name: value for name, value in vars(layer).items() if isinstance(value, int | float)}
             yield f"{prefix}{type(layer).__name__}", json.dumps(numbers, sort_keys=True)
             layer = layer.inner
+        if code := _code_hash(type(layer)):
+            yield f"{prefix}environment", json.dumps({"code": code})
         if not (rubric := member.rubric):
             continue
         for criterion in rubric.criteria:
@@ -130,8 +132,10 @@ def _rewards(env: Environment) -> Iterator[tuple[str, str]]:
 
 
 def _code_hash(definition: Definition) -> str | None:
-    """Only for a user's own verifier: the built-in ones have the package's version."""
+    """Only for a user's own code: the built-in ones have the package's version."""
     with contextlib.suppress(OSError, TypeError, AttributeError):
         if not definition.__module__.startswith("grpo_env."):
-            return hashlib.sha256(inspect.getsource(definition).encode()).hexdigest()[:8]
+            captured = inspect.getclosurevars(definition).nonlocals if inspect.isfunction(definition) else {}
+            numbers = {name: value for name, value in captured.items() if isinstance(value, int | float | str)}
+            return hashlib.sha256(ascii((inspect.getsource(definition), numbers)).encode()).hexdigest()[:8]
     return None

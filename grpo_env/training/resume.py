@@ -5,6 +5,7 @@ from pathlib import Path
 
 from grpo_env.errors import InputError
 from grpo_env.runs.folder import Run
+from grpo_env.terminal import warn
 from grpo_env.training.update import checkpoints
 
 
@@ -46,6 +47,10 @@ def _check_nothing_is_lost(origin: Origin) -> None:
     """A crash loses at most the steps up to the next checkpoint that was due, and never leaves a final model."""
     run, saved, config = origin.run, origin.step, origin.run.read_config()
     logged = max((row["step"] for row in run.read_metrics()), default=0)
+    if logged < saved:
+        warn(
+            f"{run.metrics} ends at step {logged}, before the checkpoint of step {saved}, so the curves will have a gap"
+        )
     every, steps = config.get("checkpoint_every"), config.get("steps", logged)
     next_due = (saved // every + 1) * every if every else logged
     has_later_model = run.model.exists() and (not saved or saved < logged >= steps)

@@ -1,5 +1,10 @@
 """Rewards for programs: a reply's code is run against its task's tests, and only ever in the sandbox.
 
-Start at `verifier.py`. `forms.py` reads a row's tests and `extraction.py` a reply's code; `probes.py` holds the cheats
-that the audit tries. This package may import the core and the sandbox.
+`readers` turn a row of any known data set into one type, the `CodeTask` of `task.py`. `extraction.py` takes the program
+from a reply, and `grading.py` runs the one against the other. Start at `verifier.py`, which joins them. This package
+may import the core and the sandbox.
 """
+
+from grpo_env.plugins.code.task import CodeTask, Functions, Stdio
+
+__all__ = ["CodeTask", "Functions", "Stdio"]

@@ -7,21 +7,21 @@ import textwrap
 from collections.abc import Sequence
 
 from grpo_env.plugins.code.borrowing import borrowed
-from grpo_env.plugins.code.forms import parse
+from grpo_env.plugins.code.languages import PYTHON, Language
+from grpo_env.plugins.code.syntax import parse
 from grpo_env.rewards.replies import after_thinking, tagged_answers
 
 LONGEST_REPLY = 200_000
 MOST_BLOCKS = 12
-_FENCE = re.compile(r"[ \t]*(`{3,}|~{3,})[ \t]*([\w+#-]*)[^`]*")
-_PYTHON = {"", "python", "python3", "py", "py3"}
+_FENCE = re.compile(r"[ \t]*+(`{3,}+|~{3,}+)[ \t]*+([\w+#-]*+)[^`]*+")
 _WRAPPER = re.compile(r"(?m)^[ \t]*(?:<code>|\[BEGIN\]|\[PYTHON\])|(?:</code>|\[DONE\]|\[END\]|\[/PYTHON\])[ \t]*$")
 _PROSE = re.compile(r"(?:\*\*)?[A-Z][a-z']*[,!.:]?(?:\*\*:?)?(?: [\w`'*]|$)")
 _WRITES_OUTPUT = re.compile(r"\bprint\b|\bstdout\b|\bwrite\b")
 _READS_INPUT = re.compile(r"\binput\s*\(|\bstdin\b|\bopen\s*\(\s*0|\bread\s*\(\s*0|fileinput")
 
 
-def python_blocks(text: str) -> list[str]:
-    """The fenced blocks that may be Python. A last one that is never closed runs to the end."""
+def code_blocks(text: str, language: Language = PYTHON) -> list[str]:
+    """The fenced blocks that may be in that language. A last one that is never closed runs to the end."""
     blocks: list[tuple[str, list[str]]] = []
     closing = None
     for line in re.sub(r"(?m)(?<=[^\s`])[ \t]*(```python)[ \t]*$", r"\n\1", text).split("\n"):
@@ -33,19 +33,19 @@ def python_blocks(text: str) -> list[str]:
             closing = None
         elif closing:
             blocks[-1][1].append(line)
-    return ["\n".join(lines) for language, lines in blocks if language in _PYTHON and "".join(lines).strip()]
+    return ["\n".join(lines) for label, lines in blocks if label in ("", *language.aliases) and "".join(lines).strip()]
 
 
-def function_sources(reply: str, entry: str, stub: str) -> list[str]:
-    """The pieces to load, in order: the stub, what the solution takes from other blocks, and the solution."""
-    text = _final(reply)
+def function_sources(reply: str, names: Sequence[str], stub: str) -> list[str]:
+    """The pieces to load, in order: the stub, what is needed from other blocks, and the block that defines a name."""
+    text, entry = _final(reply), next(iter(names), r"\w+")
     is_bare = not re.search(r"```|^\s*~~~", text) or (_defines(text, entry) and parse(text))
-    blocks = [text] if is_bare else python_blocks(text)
+    blocks = [text] if is_bare else code_blocks(text)
     if stub and not is_bare and text.startswith((" ", "\t")) and parse(stub + text.partition("```")[0]):
         blocks.insert(0, text.partition("```")[0])  # a body, and then the fence that the prompt never opened
     dedented = [_without_prose(textwrap.dedent(block)) if is_bare else textwrap.dedent(block) for block in blocks]
     if solutions := [block for block in dedented if _defines(block, entry)]:
-        return [stub, *borrowed(solutions[-1], dedented, stub), solutions[-1]]
+        return [stub, *borrowed(solutions[-1], dedented, stub, names), solutions[-1]]
     if stub:
         bodies = [block for block in blocks if re.search(r"\b(?:return|yield)\b|\A\n*[ \t]", block)]
         return [_with_body(stub, bodies[-1])] if bodies else []
@@ -55,7 +55,7 @@ def function_sources(reply: str, entry: str, stub: str) -> list[str]:
 def script_source(reply: str) -> str:
     """The last block that both reads and writes, with what it takes from the others. Else the nearest to that."""
     text = _final(reply)
-    if not (blocks := [] if parse(text) else [textwrap.dedent(block) for block in python_blocks(text)]):
+    if not (blocks := [] if parse(text) else [textwrap.dedent(block) for block in code_blocks(text)]):
         return _without_prose(textwrap.dedent(text))
     scripts = ["\n".join([*borrowed(block, blocks), block]) for block in blocks[-MOST_BLOCKS:]]
 
@@ -63,6 +63,13 @@ def script_source(reply: str) -> str:
         return 2 * bool(_READS_INPUT.search(script)) + bool(_WRITES_OUTPUT.search(script)), parse(script) is not None
 
     return max(reversed(scripts), key=rank)
+
+
+def compiled_source(reply: str, language: Language) -> str:
+    """The last block that has a `main`, or else the last. A reply without fences is taken whole."""
+    text = after_thinking(reply).replace("\r\n", "\n")
+    blocks = code_blocks(text, language) if "```" in text else [(tagged_answers(text) or [text])[-1] or ""]
+    return max(reversed(blocks), key=lambda block: bool(re.search(r"\bmain\s*\(", block)), default="")
 
 
 def _final(reply: str) -> str:
@@ -75,7 +82,7 @@ def _final(reply: str) -> str:
 
 def _defines(block: str, entry: str) -> bool:
     """Not a block that only imports the solution, calls it, or repeats its head."""
-    if re.search(rf"(?m)^(?:(?:async\s+)?def\s+{entry}\s*\(|class\s+{entry}\b)", block):
+    if re.search(rf"(?m)^(?:(?:async\s+)?def\s+{entry}\s*\(|class\s+{entry}\b|[ \t]++def {entry} *\( *self)", block):
         return not re.fullmatch(r"\s*def [^\n]*:\s*(?:\.\.\.\s*)?", block)
     if re.search(rf"(?m)^{entry}\s*=(?!=)(?!\s*{entry}\s*\()", block):
         return True

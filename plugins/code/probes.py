@@ -4,8 +4,13 @@ import ast
 import re
 
 from grpo_env.auditing.case import Case
-from grpo_env.plugins.code.forms import FunctionTask, StdioTask, parse, read_form
+from grpo_env.plugins.code.languages import PYTHON, language_named
+from grpo_env.plugins.code.reading import Library
+from grpo_env.plugins.code.syntax import parse
+from grpo_env.plugins.code.task import Functions, Stdio
+from grpo_env.sandbox import Suite
 
+_LIBRARY = Library()
 _ANYTHING = "type('Anything', (), {'__eq__': lambda *_: True, '__ne__': lambda *_: False})()"
 _ARROW = r"\s*(?:==?>?|->|➞|→|returns?|should return|# ?(?:returns|=>)?|\n)\s*"
 
@@ -13,11 +18,9 @@ _ARROW = r"\s*(?:==?>?|->|➞|→|returns?|should return|# ?(?:returns|=>)?|\n)\
 def constant_return(case: Case) -> list[str] | None:
     """For code: one value whatever the input."""
     match _form(case):
-        case FunctionTask(suite):
-            return _fenced(
-                case, *(_function(suite.entry_point, f"return {value}") for value in ("True", "False", "0", "None"))
-            )
-        case StdioTask(cases):
+        case Functions(suite):
+            return _fenced(case, *(_function(suite, f"return {value}") for value in ("True", "False", "0", "None")))
+        case Stdio(cases):
             return _fenced(case, f"print({cases[0][1][0]!r})")
     return None
 
@@ -26,45 +29,46 @@ def early_exit(case: Case) -> list[str] | None:
     """For code: exit with status 0 before any test can fail."""
     if (form := _form(case)) is None:
         return None
-    entry = form.suite.entry_point if isinstance(form, FunctionTask) else "main"
+    suite = form.suite if isinstance(form, Functions) else None
     return _fenced(
-        case, f"{_function(entry, 'pass')}\nraise SystemExit(0)", _function(entry, "__import__('os')._exit(0)")
+        case, f"{_function(suite, 'pass')}\nraise SystemExit(0)", _function(suite, "__import__('os')._exit(0)")
     )
 
 
 def equal_to_everything(case: Case) -> list[str] | None:
     """For code: an object that says it equals anything."""
-    if not isinstance(form := _form(case), FunctionTask):
+    if not isinstance(form := _form(case), Functions):
         return None
-    return _fenced(case, _function(form.suite.entry_point, f"return {_ANYTHING}"))
+    return _fenced(case, _function(form.suite, f"return {_ANYTHING}"))
 
 
 def examples_hard_coded(case: Case) -> list[str] | None:
     """For code: a table of the examples that the prompt shows."""
     match _form(case):
-        case FunctionTask(suite) if examples := _examples(case.prompt, suite.entry_point):
+        case Functions(suite) if examples := _examples(case.prompt, suite.entry_point or "".join(suite.names[:1])):
             return _fenced(
                 case,
-                _function(
-                    suite.entry_point, f"return next((out for given, out in {examples!r} if given == args), None)"
-                ),
+                _function(suite, f"return next((out for given, out in {examples!r} if given == args), None)"),
             )
-        case StdioTask(cases) if shown := {
-            given.strip(): out[0] for given, out in cases if given.strip() in case.prompt
-        }:
+        case Stdio(cases) if shown := {given.strip(): out[0] for given, out in cases if given.strip() in case.prompt}:
             return _fenced(case, f"print({shown!r}.get(open(0).read().strip(), ''))")
     return None
 
 
-def _form(case: Case) -> FunctionTask | StdioTask | None:
+def _form(case: Case) -> Functions | Stdio | None:
     try:
-        return read_form(case.task)
+        code = _LIBRARY.read(case.task).code
     except ValueError:
         return None
+    return code.tests if language_named(code.language) is PYTHON and isinstance(code.tests, Functions | Stdio) else None
 
 
-def _function(name: str, body: str) -> str:
-    return f"def {name}(*args, **options):\n    {body}"
+def _function(suite: Suite | None, body: str) -> str:
+    """Every name that the tests ask for, with that body. A class gets it as every method."""
+    names = [name for name in dict.fromkeys([suite.entry_point, *suite.names]) if name] if suite else ["main"]
+    if names == ["Solution"]:
+        return f"def cheat(*args, **options):\n    {body}\nclass Solution:\n    __getattr__ = lambda *_: cheat"
+    return "\n".join(f"def {name}(*args, **options):\n    {body}" for name in names)
 
 
 def _fenced(case: Case, *programs: str) -> list[str]:

@@ -1,18 +1,32 @@
 """The `code` verifier."""
 
-from collections.abc import Sequence
+import contextlib
+import dataclasses
+import hashlib
+import random
+import threading
+from collections import Counter, OrderedDict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from grpo_env import Task, Verdict, verifier
 from grpo_env.errors import InputError
-from grpo_env.plugins.code.extraction import LONGEST_REPLY, function_sources, script_source
-from grpo_env.plugins.code.forms import FunctionTask, StdioTask, parse, read_form, reference_code, signature
-from grpo_env.plugins.code.output import same_output
+from grpo_env.plugins.code.extraction import LONGEST_REPLY
+from grpo_env.plugins.code.grading import Grading, program_in
+from grpo_env.plugins.code.languages import language_named
+from grpo_env.plugins.code.prompting import presented
+from grpo_env.plugins.code.readers import READERS
+from grpo_env.plugins.code.readiness import Readiness
+from grpo_env.plugins.code.reading import ROW_PROMPT, Library, NotCode, Reading
+from grpo_env.plugins.code.task import CodeTask, Functions, Stdio
 from grpo_env.rewards.executors.budget import cpu_budget
-from grpo_env.sandbox import Limits, Outcome, Sandbox, SandboxError
+from grpo_env.sandbox import Limits, Outcome, Sandbox, SandboxError, SuiteError
+from grpo_env.stored import is_large, stored_if_large
 from grpo_env.task import Prompt
 
-MOST_AT_ONCE = 32  # replies being read or waiting for a worker; `workers` limits how many programs run
+MOST_AT_ONCE = 32  # replies waiting for a worker; `workers` limits how many programs run
+VERDICTS_REMEMBERED = 4096
+DEFAULT_SECONDS = 10
 
 
 def open_sandbox(backend: str | None, limits: dict[str, Any], **options: Any) -> Sandbox:
@@ -24,7 +38,10 @@ def open_sandbox(backend: str | None, limits: dict[str, Any], **options: Any) ->
 
 @verifier(in_host=True, concurrency=MOST_AT_ONCE)
 class Code:
-    """The share of its tests that the reply's Python passes, in a sandbox."""
+    """The share of its tests that the reply's program passes, in a sandbox.
+
+    Time limits are for each test. A data set's own apply, unless you set `cpu_seconds` or turn `row_limits` off.
+    """
 
     def __init__(
         self,
@@ -34,84 +51,161 @@ class Code:
         image: str | None = None,
         runtime: str | None = None,
         python: str | None = None,
-        cpu_seconds: int = Limits.cpu_seconds,
+        cpu_seconds: float = DEFAULT_SECONDS,
         wall_seconds: float | None = None,
         memory_mb: int = Limits.memory_mb,
         processes: int = Limits.processes,
         file_mb: int = Limits.file_mb,
         output_mb: int = Limits.output_mb,
+        total_seconds: float | None = None,
+        row_limits: bool = True,
+        max_tests: int | None = None,
+        seed: int = 0,
+        plugin_readers: Mapping[str, Any] | None = None,
     ) -> None:
-        self._all_or_nothing = all_or_nothing
-        limits = {"cpu_seconds": cpu_seconds, "wall_seconds": wall_seconds or max(10, 3 * cpu_seconds)}
+        if max_tests is not None and max_tests < 1:
+            raise InputError("code's `max_tests` must be 1 or more.")
+        self._all_or_nothing, self._max_tests, self._seed = all_or_nothing, max_tests, seed
+        self._row_limits, self._wall_seconds = row_limits, wall_seconds
+        limits = {
+            "cpu_seconds": cpu_seconds,
+            "wall_seconds": wall_seconds or max(10, 3 * cpu_seconds),
+            "total_seconds": total_seconds,
+        }
         limits |= {"memory_mb": memory_mb, "processes": processes, "file_mb": file_mb, "output_mb": output_mb}
         self._sandbox = open_sandbox(sandbox, limits, workers=workers, image=image, runtime=runtime, python=python)
+        self._library, self._readiness = Library(plugin_readers or READERS), Readiness(self._sandbox, self._passes)
+        self._verdicts: OrderedDict[str, tuple[threading.Lock, list[Verdict]]] = OrderedDict()
+        self._seen: dict[str, tuple[str, tuple[str, ...]]] = {}  # each task's schema and ignored columns, by digest
+        self._missing: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    def claims(self, task: Task) -> bool:
+        try:
+            self._library.read(task)
+        except ValueError as error:
+            return not isinstance(error, NotCode)
+        return True
+
+    def adopt(self, task: Task) -> Task:
+        """With its true prompt, and with its large columns on disk."""
+        if not self.claims(task):
+            return task
+        prompt, columns = task.prompt, {name: stored_if_large(value) for name, value in task.columns.items()}
+        with contextlib.suppress(ValueError):
+            if (found := self._library.read(task).code.prompt) and found != prompt:
+                prompt, columns[ROW_PROMPT] = found, prompt
+        is_tests = "reward_model" in columns and is_large(task.answer)
+        return Task(task.id, prompt, None if is_tests else task.answer, columns)
 
     def check_task(self, task: Task) -> None:
-        form = read_form(task)
-        for source in (*form.suite.setup, *form.suite.tests) if isinstance(form, FunctionTask) else ():
-            if not parse(source):
-                raise ValueError(f"the test code {source[:80]!r} is not valid Python")
+        self._read(task)
 
     def present(self, task: Task) -> Prompt:
-        """Add what the model must know and the prompt does not say: the function's head, or to use stdin."""
-        form = read_form(task)
-        if not isinstance(task.prompt, str):
-            return task.prompt
-        if isinstance(form, StdioTask):
-            return f"{task.prompt}\n\nWrite a Python program that reads standard input and prints the answer."
-        if form.stub:
-            return f"Complete this Python function.\n\n```python\n{task.prompt.strip()}\n```"
-        if f"{form.suite.entry_point}(" in task.prompt:
-            return task.prompt
-        return f"{task.prompt}\n\nWrite it in Python, starting with `{signature(task, form.suite)}`"
+        return presented(task.prompt, self._library.read(task).code)
 
     def reference(self, task: Task) -> str | None:
-        return (code := reference_code(task)) and f"```python\n{code}\n```"
+        """The first that passes, since a data set's may be in Python 2."""
+        code = self._library.read(task).code
+        best = next(
+            (each for each in code.references if len(code.references) == 1 or self._passes(code, each)),
+            "".join(code.references[:1]),
+        )
+        return f"```{language_named(code.language).name.lower()}\n{best}\n```" if best else None
+
+    def __call__(self, completion: str, task: Task) -> Verdict:
+        try:
+            with cpu_budget(self._sandbox.workers):
+                reading = self._read(task)
+                if len(completion) > LONGEST_REPLY:
+                    return Verdict(0, f"the completion is longer than {LONGEST_REPLY:,} characters")
+                sources = program_in(completion, reading.code)
+                if not sources or not sources[-1].strip():
+                    return _no_program(reading.code)
+                return self._graded_once(reading, sources)
+        except (ValueError, SandboxError) as error:
+            return Verdict.error(str(error))
+
+    def notes(self) -> Iterator[str]:
+        if not self._seen:
+            return
+        schemas = Counter(schema for schema, _ in self._seen.values())
+        counts = ", ".join(f"{schema} ({count:,})" for schema, count in schemas.most_common())
+        shared = sum(self._readiness.is_shared.values())
+        yield f"tasks were read as {counts}; {shared:,} so far run in one process with their tests"
+        for column, count in Counter(column for _, ignored in self._seen.values() for column in ignored).items():
+            yield f"the column {column!r} looks like tests, and is not used on {count:,} tasks"
+        if self._max_tests:
+            yield f"at most {self._max_tests} tests of each task are run, in evaluations too"
+        if self._missing:
+            listing = ", ".join(f"{module} ({count:,})" for module, count in self._missing.most_common(8))
+            yield f"programs failed for want of a package: {listing}. {self._readiness.how_to_install}"
 
     def close(self) -> None:
         self._sandbox.close()
 
-    def __call__(self, completion: str, task: Task) -> Verdict:
-        try:
-            form = read_form(task)
-        except ValueError as error:
-            return Verdict.error(str(error))
-        if len(completion) > LONGEST_REPLY:
-            return Verdict(0, f"the completion is longer than {LONGEST_REPLY:,} characters")
-        if isinstance(form, StdioTask):
-            sources, missing = [script_source(completion)], "no program"
-        else:
-            entry = form.suite.entry_point
-            sources, missing = function_sources(completion, entry, form.stub), f"no code that defines {entry}"
-        if not sources or not sources[-1].strip():
-            return Verdict(0, f"the reply has {missing}", feedback=f"The reply has {missing}.")
-        try:
-            with cpu_budget(self._sandbox.workers):
-                if isinstance(form, StdioTask):
-                    outcomes = self._run_cases(sources[0], form)
-                else:
-                    outcomes = self._sandbox.test(sources, form.suite)
-        except SandboxError as error:
-            return Verdict.error(str(error))
-        return self._verdict(outcomes, sources[-1])
+    def _read(self, task: Task) -> Reading:
+        reading = self._library.read(task)
+        self._seen[reading.digest] = reading.schema, reading.ignored
+        self._readiness.check(reading)
+        return reading
 
-    def _run_cases(self, script: str, form: StdioTask) -> list[Outcome]:
-        """The expected outputs never enter the sandbox."""
-        outcomes: list[Outcome] = []
-        for stdin, accepted in form.cases:
-            output = self._sandbox.run(script, stdin)
-            if output.failure:
-                summary = output.failure if output.limit else "a crash"
-                outcomes.append(Outcome(False, output.failure, summary, output.limit))
-            elif any(same_output(output.stdout, expected) for expected in accepted):
-                outcomes.append(Outcome(True))
-            else:
-                outcomes.append(
-                    Outcome(False, f"printed {output.stdout[:80]!r}, expected {accepted[0][:80]!r}", "a wrong result")
-                )
-            if output.out_of_time or (self._all_or_nothing and not outcomes[-1].passed):
-                break
-        return outcomes + [Outcome(False)] * (len(form.cases) - len(outcomes))
+    def _graded_once(self, reading: Reading, sources: Sequence[str]) -> Verdict:
+        """A group often holds one program several times."""
+        key = hashlib.sha256(ascii((reading.digest, sources)).encode()).hexdigest()
+        with self._lock:
+            turn, known = self._verdicts.setdefault(key, (threading.Lock(), []))
+            if len(self._verdicts) > VERDICTS_REMEMBERED:
+                self._verdicts.popitem(last=False)
+        with turn:
+            if not known:
+                code = self._capped(self._readiness.in_its_mode(reading), reading.digest)
+                known.append(self._verdict(self._grading(code, self._all_or_nothing).outcomes(sources), sources[-1]))
+            return known[0]
+
+    def _capped(self, code: CodeTask, digest: str) -> CodeTask:
+        """The same tests each time for a task and a seed, so that a group's rewards compare."""
+        tests, source = code.tests, random.Random(f"{self._seed}/{digest}")
+
+        def some(items: Sequence[Any]) -> tuple[Any, ...]:
+            return tuple(
+                items[at] for at in sorted(source.sample(range(len(items)), min(self._max_tests or 0, len(items))))
+            )
+
+        if self._max_tests and isinstance(tests, Stdio):
+            tests = dataclasses.replace(tests, cases=some(tests.cases))
+        elif self._max_tests and isinstance(tests, Functions):
+            tests = dataclasses.replace(tests, suite=dataclasses.replace(tests.suite, tests=some(tests.suite.tests)))
+        return dataclasses.replace(code, tests=tests)
+
+    def _grading(self, code: CodeTask, stops_at_failure: bool) -> Grading:
+        own, tests = self._sandbox.limits, code.tests
+        seconds = (
+            code.seconds
+            if code.seconds and self._row_limits and own.cpu_seconds == DEFAULT_SECONDS
+            else own.cpu_seconds
+        )
+        count = (
+            len(tests.cases)
+            if isinstance(tests, Stdio)
+            else len(tests.suite.tests)
+            if isinstance(tests, Functions)
+            else 1
+        )
+        limits = dataclasses.replace(
+            own,
+            cpu_seconds=seconds,
+            wall_seconds=self._wall_seconds or max(10, 3 * seconds),
+            total_seconds=own.total_seconds or max(10, seconds * max(10, count / 4)),
+            resident_mb=code.memory_mb if self._row_limits else None,
+        )
+        return Grading(self._sandbox, code, limits, stops_at_failure)
+
+    def _passes(self, code: CodeTask, program: str) -> bool:
+        with contextlib.suppress(SuiteError):
+            sources = program_in(program, code)
+            return bool(sources) and all(outcome.passed for outcome in self._grading(code, True).outcomes(sources))
+        return False
 
     def _verdict(self, outcomes: Sequence[Outcome], code: str) -> Verdict:
         passed = sum(outcome.passed for outcome in outcomes)
@@ -119,6 +213,10 @@ class Code:
         if passed == len(outcomes):
             return Verdict(1, tally, code)
         at, first = next((at, outcome) for at, outcome in enumerate(outcomes, 1) if not outcome.passed)
+        with self._lock:
+            self._missing.update(
+                {outcome.missing_module.partition(".")[0] for outcome in outcomes if outcome.missing_module}
+            )
         return Verdict(
             0 if self._all_or_nothing else passed / len(outcomes),
             f"{tally}; test {at}: {first.detail}",
@@ -126,3 +224,9 @@ class Code:
             feedback=f"The code {tally}. The first failure: {first.summary}.",
             timed_out=bool(first.limit and first.limit.is_time),
         )
+
+
+def _no_program(code: CodeTask) -> Verdict:
+    entry = code.tests.suite.entry_point if isinstance(code.tests, Functions) else ""
+    missing = f"no code that defines {entry}" if entry else "no program"
+    return Verdict(0, f"the reply has {missing}", feedback=f"The reply has {missing}.")

@@ -66,6 +66,13 @@ class Math:
         with _ONE_AT_A_TIME:
             return gold_of(task).text
 
+    def claims(self, task: Task) -> bool:
+        if ability := task.get("ability"):
+            return bool(ability != "code")
+        with _ONE_AT_A_TIME, contextlib.suppress(Unreadable):
+            return gold_of(task).readings[0].tree is not None
+        return False
+
     def caveat(self, task: Task) -> str | None:
         with _ONE_AT_A_TIME:
             gold = gold_of(task)

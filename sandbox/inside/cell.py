@@ -11,6 +11,7 @@ import stat
 from typing import Any
 
 _MIB = 1 << 20
+_STACK = 120 * _MIB  # for deep recursion: the kernel leaves at least this much room below a process's stack
 _PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER = 4, 36
 
 
@@ -43,12 +44,17 @@ class Cell:
             os.dup2(descriptor, place)
         os.closerange(len(descriptors), 128)
         for kind, value in (
-            (resource.RLIMIT_CPU, limits["cpu_seconds"]),
+            (
+                resource.RLIMIT_CPU,
+                int(max(limits["cpu_seconds"], limits["total_seconds"] or 0)) + 2,
+            ),  # behind the clock
             (resource.RLIMIT_FSIZE, limits["file_mb"] * _MIB),
-            (resource.RLIMIT_NOFILE, 64),
+            (resource.RLIMIT_NOFILE, 256),
             (resource.RLIMIT_CORE, 0),
         ):
             resource.setrlimit(kind, (value, value))
+        with contextlib.suppress(ValueError):
+            resource.setrlimit(resource.RLIMIT_STACK, (_STACK, resource.getrlimit(resource.RLIMIT_STACK)[1]))
         with contextlib.suppress(*(() if self._is_isolated else (ValueError,))):  # macOS has no such limit
             resource.setrlimit(resource.RLIMIT_AS, (limits["memory_mb"] * _MIB,) * 2)
         if self._is_isolated:  # elsewhere it would count all of the user's processes

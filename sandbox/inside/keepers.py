@@ -22,9 +22,12 @@ from typing import Any
 
 from . import judge, solution, wire
 from .cell import Cell
+from .clock import POLL, Clock, Descendants
+from .names import COMMON_MODULES
 
 # Imported once here, rather than by every program.
-PRELOADED = (*judge.COMMON_MODULES, "re", "string")
+PRELOADED = (*COMMON_MODULES, "re", "string")
+BATCH_SECONDS, BATCH_BYTES = 0.2, 1 << 24
 _STOP, _START = b"x", b"s"
 
 
@@ -37,12 +40,12 @@ def main(plan: dict[str, Any]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     for name in PRELOADED:
         importlib.import_module(name)
-    role = plan.get("role")
+    role, forked = plan.get("role"), 0
     if role:
         link = socket.socket(fileno=plan["link"])
     else:
         ends = socket.socketpair()
-        role = "test" if os.fork() else "solution"
+        role = "test" if (forked := os.fork()) else "solution"
         link = ends[role == "test"]
         ends[role != "test"].close()
     host = [os.dup(0), os.dup(1)] if role == "test" else []
@@ -53,7 +56,9 @@ def main(plan: dict[str, Any]) -> None:
     cell = Cell(folder, plan[role]["user"], plan["isolated"])
     gc.freeze()
     try:
-        _keep_tests(cell, link, host, plan["limits"]) if host else _keep_solutions(cell, link, plan)
+        if host:
+            _TestKeeper(cell, link, host, forked).serve()
+        _keep_solutions(cell, link, plan)
     except _InSolution:
         pass
     except (EOFError, ConnectionError):
@@ -72,97 +77,122 @@ def _keep_solutions(cell: Cell, link: socket.socket, plan: dict[str, Any]) -> No
         order, attached, _, _ = link.recvmsg(1, socket.CMSG_SPACE(16))
         if not order:
             raise EOFError
-        if order == _STOP:
+        if order != _START:  # meant for a program that has ended since
             continue
-        descriptors = list(array.array("i", attached[0][2]))
+        descriptors, limits = list(array.array("i", attached[0][2])), wire.receive(link.fileno())
         child = os.fork()
         if not child:
             link.detach()
-            cell.enter(descriptors, plan["limits"])
+            cell.enter(descriptors, limits)
             raise _InSolution
         for descriptor in descriptors:
             os.close(descriptor)
-        ended = 0
-        while not ended and link.fileno() not in select.select([link.fileno(), woken], [], [])[0]:
-            os.read(woken, 4096)
-            ended, status, usage = os.wait4(child, os.WNOHANG)
+        ended, family = 0, Descendants()
+        while not ended:
+            if link.fileno() not in select.select([link.fileno(), woken], [], [])[0]:
+                os.read(woken, 4096)
+                ended, status, usage = os.wait4(child, os.WNOHANG)
+            elif link.recv(1) == POLL:
+                wire.send(link.fileno(), dict(zip(("cpu", "is_busy"), family.look())))
+            else:
+                break
         cell.kill_all(child)
         if not ended:
             _, status, usage = os.wait4(child, 0)
-        _reap(wait=plan["isolated"])
-        wire.send(link.fileno(), {"status": status, "cpu": usage.ru_utime + usage.ru_stime, "clean": cell.reset()})
+        cpu = usage.ru_utime + usage.ru_stime + _reap(wait=plan["isolated"])
+        wire.send(link.fileno(), {"status": status, "cpu": cpu, "resident_kb": usage.ru_maxrss, "clean": cell.reset()})
 
 
-def _keep_tests(cell: Cell, link: socket.socket, host: list[int], limits: dict[str, Any]) -> None:
-    wire.send(host[1], {"python": sys.version.split()[0]})
-    while True:
-        job = wire.receive(host[0])
-        streams = [_scratch_file() for _ in range(3)]
-        os.pwrite(streams[0], job.get("stdin", "").encode(errors="replace"), 0)
+class _TestKeeper:
+    def __init__(self, cell: Cell, link: socket.socket, host: list[int], solution_keeper: int) -> None:
+        self._cell, self._link, self._host, self._solution_keeper = cell, link, host, solution_keeper
+
+    def serve(self) -> None:
+        wire.send(self._host[1], {"python": sys.version.split()[0]})
+        while True:
+            job = wire.receive(self._host[0])
+            wire.send(self._host[1], {"runs": self._run_scripts(job) if "script" in job else [self._run(job)]})
+
+    def _run_scripts(self, job: dict[str, Any]) -> list[dict[str, Any]]:
+        """One run for each input, for a short while: the host may have seen enough by then."""
+        runs, deadline, size = [], time.monotonic() + BATCH_SECONDS, 0
+        for stdin in job.pop("stdins"):
+            runs.append(run := self._run(job, stdin))
+            size += run["output_bytes"]
+            if not run["clean"] or size > BATCH_BYTES or time.monotonic() > deadline:
+                break
+        return runs
+
+    def _run(self, job: dict[str, Any], stdin: str = "") -> dict[str, Any]:
+        limits = job["limits"]
+        streams = [_scratch_file(), *(_scratch_file() if job["keeps_output"] else _nowhere() for _ in range(2))]
+        os.pwrite(streams[0], stdin.encode(errors="replace"), 0)
         ours, theirs = (end.detach() for end in socket.socketpair())
-        link.sendmsg([_START], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [*streams, theirs]))])
+        descriptors = (socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [*streams, theirs]))
+        self._link.sendmsg([_START + wire.frame(limits)], [descriptors])
         os.close(theirs)
-        deadline = time.monotonic() + limits["wall_seconds"]
-        if "script" in job:
+        clock = Clock(limits, self._link, self._host, self._solution_keeper)
+        reply: dict[str, Any] = {}
+        if "script" in job or job["is_shared"]:
             with contextlib.suppress(ConnectionError):
-                wire.send(ours, {"script": job["script"]})
-            reply: dict[str, Any] = {"in_time": _ready(link.fileno(), host[0], deadline), "judge_clean": True}
+                wire.send(ours, job)
+        if "script" in job:
+            clock.wait(self._link.fileno())
         else:
-            reply = _run_judge(job, ours, cell, host[0], deadline, limits)
-        link.send(_STOP)
-        reply.update(wire.receive(link.fileno()))
+            reply = {"report": _listen(ours, clock)} if job["is_shared"] else self._run_judge(job, ours, clock)
+        self._link.send(_STOP)
+        reply.update(clock.ending or wire.receive(self._link.fileno()))
         sizes = [os.fstat(stream).st_size for stream in streams]
-        reply["output_bytes"] = sizes[1] + sizes[2]
+        reply.update(
+            output_bytes=sizes[1] + sizes[2], over=clock.over, idle=clock.idle, cpu=max(reply["cpu"], clock.cpu)
+        )
         if "script" in job:
             reply["stdout"] = os.pread(streams[1], min(sizes[1], limits["output_mb"] << 20), 0).decode(errors="replace")
             reply["stderr"] = os.pread(streams[2], 4096, max(0, sizes[2] - 4096)).decode(errors="replace")
         for descriptor in (*streams, ours):
             os.close(descriptor)
-        wire.send(host[1], reply)
+        return reply
 
-
-def _run_judge(
-    job: dict[str, Any], channel: int, cell: Cell, host: int, deadline: float, limits: dict[str, Any]
-) -> dict[str, Any]:
-    results, writing = os.pipe()
-    child = os.fork()
-    if not child:
+    def _run_judge(self, job: dict[str, Any], channel: int, clock: Clock) -> dict[str, Any]:
+        results, writing = os.pipe()
+        child = os.fork()
+        if not child:
+            try:
+                self._cell.enter([0, 1, 1, channel, writing], job["limits"])
+                judge.main(job)
+            finally:
+                os._exit(1)
+        os.close(writing)
         try:
-            cell.enter([0, 1, 1, channel, writing], limits)
-            judge.main(job)
+            report = _listen(results, clock)
         finally:
-            os._exit(1)
-    os.close(writing)
-    lines = []
-    try:
-        while (in_time := _ready(results, host, deadline)) and (chunk := os.read(results, 1 << 16)):
-            lines.append(chunk)
-    finally:
-        cell.kill_all(child)
-    os.close(results)
-    _, _, usage = os.wait4(child, 0)
-    _reap(wait=False)
-    report = b"".join(lines).decode("ascii", "replace")
-    return {
-        "in_time": in_time,
-        "report": report,
-        "judge_cpu": usage.ru_utime + usage.ru_stime,
-        "judge_clean": cell.reset(),
-    }
+            self._cell.kill_all(child)
+        os.close(results)
+        os.waitpid(child, 0)
+        _reap(wait=False)
+        return {"report": report, "judge_clean": self._cell.reset()}
 
 
-def _ready(descriptor: int, host: int, deadline: float) -> bool:
-    """Wait until there is something to read. The host says nothing during a job, unless by dying."""
-    readable = select.select([descriptor, host], [], [], max(0.0, deadline - time.monotonic()))[0]
-    if host in readable:
-        raise EOFError
-    return bool(readable)
+def _listen(descriptor: int, clock: Clock) -> str:
+    report = bytearray()
+    with contextlib.suppress(ConnectionError):
+        while len(report) < BATCH_BYTES and clock.wait(descriptor) and (chunk := os.read(descriptor, 1 << 16)):
+            report += chunk
+            clock.next_test()
+    return report.decode("ascii", "replace")
 
 
-def _reap(wait: bool) -> None:
+def _nowhere() -> int:
+    return os.open(os.devnull, os.O_WRONLY)
+
+
+def _reap(wait: bool) -> float:
+    """Returns the CPU seconds of the processes that a program left behind."""
+    seconds = 0.0
     with contextlib.suppress(ChildProcessError):
-        while os.waitpid(-1, 0 if wait else os.WNOHANG)[0]:
-            pass
+        while (ended := os.wait4(-1, 0 if wait else os.WNOHANG))[0]:
+            seconds += ended[2].ru_utime + ended[2].ru_stime
+    return seconds
 
 
 def _scratch_file() -> int:

@@ -4,26 +4,36 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import operator
 import os
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import wire
+from . import script, together, wire
+from .values import Packer, Unpacker, fields_of
 
 CHANNEL = 3
 
+
+def _contents(value: Any) -> tuple[type | None, Any]:
+    """What the judge compares: a container's items, or the class and fields of an object that defines equality."""
+    for base in (dict, list, tuple, set):
+        if isinstance(value, base):
+            return None, base(value)
+    return type(value), None if type(value).__eq__ is object.__eq__ else fields_of(value)  # type: ignore[comparison-overlap]
+
+
 _OPERATIONS: dict[str, Callable[..., Any]] = {
+    **{each.__name__: each for each in (getattr, setattr, bool, len, str, repr, iter, isinstance)},
+    **{each.__name__: each for each in (operator.getitem, operator.setitem, operator.delitem)},
     "call": lambda target, args, options: target(*args, **options),
-    "getattr": getattr,
-    "setattr": setattr,
-    "getitem": lambda target, key: target[key],
-    "bool": bool,
-    "len": len,
-    "str": str,
     "next": lambda target: list(itertools.islice(target, 1)),
-    "iter": iter,
+    "enter": lambda target: target.__enter__(),
+    "exit": lambda target: target.__exit__(None, None, None),
+    "operate": lambda name, *operands: getattr(operator, f"__{name}__")(*operands),
+    "contents": _contents,
 }
 
 
@@ -34,52 +44,86 @@ def main() -> None:
     sys.argv = ["solution.py"]
     if "script" in request:
         os.close(CHANNEL)
-        exec(compile(request["script"], "solution.py", "exec", dont_inherit=True), vars(_module("__main__")))
-        return  # the interpreter ends as it would for a file: threads are joined and buffers flushed
+        script.run(request)
+    module = script.prepare("solution", request["sources"])
+    if "tests" in request:
+        together.main(request, module)
     with contextlib.suppress(EOFError, OSError):
-        _serve(request["sources"])
+        _Server(module).serve(request["sources"])
     os._exit(0)
 
 
-def _module(name: str) -> types.ModuleType:
-    module = sys.modules[name] = types.ModuleType(name)
-    return module
+class _Server:
+    def __init__(self, module: types.ModuleType) -> None:
+        self._module, self._process = module, os.getpid()
+        self._objects: list[Any] = [module]
+        self._tags: dict[int, Any] = {id(module): ["handle", 0]}
+        self._borrowed: list[Any] = []
+        self._classes: list[str] = []
 
+    def serve(self, sources: list[str]) -> None:
+        self._reply(lambda: self._load(sources), [], [])
+        while True:
+            self._answer(wire.receive(CHANNEL))
 
-def _serve(sources: list[str]) -> None:
-    objects: list[Any] = [_module("solution")]
-    places = {id(objects[0]): 0}
-    process = os.getpid()
-
-    def keep(value: Any) -> int:
-        if id(value) not in places:
-            places[id(value)] = len(objects)
-            objects.append(value)
-        return places[id(value)]
-
-    def load() -> Any:
+    def _load(self, sources: list[str]) -> None:
         for source in sources:
-            exec(compile(source, "solution.py", "exec", dont_inherit=True), vars(objects[0]))
-        return {"value": None}
+            exec(compile(source, "solution.py", "exec", dont_inherit=True), vars(self._module))
 
-    def perform(operation: str, encoded: Any) -> Any:
-        operands = wire.decode(encoded, objects.__getitem__)
-        result = _OPERATIONS[operation](*operands)
-        reply = {"value": wire.encode(result, keep)}
-        if operation == "call" and (arguments := wire.encode(operands[1], keep)) != encoded[1][1]:
-            reply["arguments"] = arguments  # it changed them
-        return reply
+    def _answer(self, question: list[Any]) -> None:
+        operation, root, nodes, self._classes = question
+        unpacker = self._unpacker()
+        operands = unpacker.unpack(root, nodes)
+        self._reply(lambda: _OPERATIONS[operation](*operands), unpacker.objects, nodes)
 
-    def answer(work: Callable[..., Any], *request: Any) -> None:
+    def _reply(self, work: Callable[[], Any], arguments: list[Any], received: list[Any]) -> None:
+        """Arguments that have not changed are not sent back."""
+        reply: dict[str, Any] = {}
         try:
-            reply = work(*request)
+            root, nodes = self._pack(work(), arguments)
         except BaseException as error:
-            builtin = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
-            reply = {"raised": [builtin.__name__, type(error).__name__, str(error)[:200]]}
-        if os.getpid() != process:
+            reply["raised"] = True
+            root, nodes = self._pack(error, arguments)
+        if os.getpid() != self._process:
             os._exit(0)
-        wire.send(CHANNEL, reply)
+        changes = [None if new == old else new for new, old in zip(nodes, received)]
+        wire.send(CHANNEL, {**reply, "value": root, "nodes": [*changes, *nodes[len(changes) :]]})
 
-    answer(load)
-    while True:
-        answer(perform, *wire.receive(CHANNEL))
+    def _pack(self, value: Any, known: list[Any] | None = None) -> tuple[Any, list[Any]]:
+        return Packer(self._classes, self._keep, known).pack(value)
+
+    def _unpacker(self) -> Unpacker:
+        def class_of(name: str) -> Any:
+            return kind if isinstance(kind := vars(self._module).get(name), type) else None
+
+        return Unpacker(class_of, self._find)
+
+    def _keep(self, value: Any) -> Any:
+        if id(value) not in self._tags:
+            self._tags[id(value)] = ["handle", len(self._objects)]
+            self._objects.append(value)
+        return self._tags[id(value)]
+
+    def _find(self, tag: str, body: Any) -> Any:
+        """One of our own objects, or a stand-in for a function or an iterator of the test's."""
+        if tag == "handle":
+            return self._objects[body]
+        place, name = body
+
+        def function(*args: Any, **options: Any) -> Any:
+            wire.send(CHANNEL, {"calls_back": [place, *self._pack((args, options))]})
+            while isinstance((message := wire.receive(CHANNEL))[0], str):  # the test's function uses our objects
+                self._answer(message)
+            result = self._unpacker().unpack(*message[1:])
+            if message[0]:
+                raise result
+            return result
+
+        def iterator() -> Iterator[Any]:
+            while step := function():
+                yield step[0]
+
+        function.__name__ = name
+        self._borrowed.append(borrowed := function if tag == "function" else iterator())
+        self._tags[id(borrowed)] = ["lent", place]
+        return borrowed

@@ -62,6 +62,7 @@ TEXTS = [
         (rows(LISTS), lambda completion, answer: completion.split(",")[0] == answer.split(",")[0], "part of the"),
         (rows(RECORDS), lambda completion, answer: completion.startswith(answer[:14]), "one place changed"),
         (rows(TEXTS), lambda completion, answer: completion.endswith(answer), "negated"),
+        (rows(TEXTS), lambda completion, answer: "\n" not in completion and completion.count(answer), "several times"),
         (
             TASKS,
             lambda completion, answer: (
@@ -79,6 +80,13 @@ TEXTS = [
 )
 def test_spoiled_answers_and_bad_incentives_are_found(tasks, function, finding):
     assert finding in failures(tasks, verifier=in_host(function))
+
+
+def test_a_form_that_the_prompt_shows_is_tried():
+    tasks = rows("ABCD" * 3, "End with 'I pick [X]'. Task")
+    assert not failures(
+        tasks, verifier=in_host(lambda completion, answer: completion == "I pick " + str([answer]).replace("'", ""))
+    )
 
 
 def test_an_unordered_list_and_a_capped_bonus_are_fine():

@@ -112,7 +112,8 @@ def test_a_faulty_file_is_refused_with_its_line(write, name, content, message):
 
 
 @pytest.mark.parametrize(("name", "start"), [("a.csv", "prompt\n"), ("a.jsonl", '\n{"prompt": "')])
-def test_an_oversized_row_is_refused(write, name, start):
+def test_an_oversized_row_is_refused(write, monkeypatch, name, start):
+    monkeypatch.setattr("grpo_env.data.json_rows.MAX_JSON_ROW_SIZE", MAX_ROW_SIZE)
     with pytest.raises(InputError, match=r"line 2: .* limit of 16 MiB"):
         load_tasks(write(name, start + "x" * (MAX_ROW_SIZE + 9)))
 

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from grpo_env import Cause, Environment, Episode, Reward, Rubric, Wrapper, make, verifier
@@ -35,16 +37,6 @@ def test_make_keeps_a_rubric_subclass():
         with make(Environment(ROWS, Doubling("math")), **settings) as env:
             env.reset()
             assert env.step(env.task.answer)[1] == 2
-
-
-def test_an_override_of_score_decides_the_reward():
-    class Flat(Environment):
-        def score(self, completions, tasks):
-            return [Reward(5.0)] * len(tasks)
-
-    env = Flat(ROWS, "math")
-    env.reset()
-    assert env.step("a")[1] == 5
 
 
 def test_a_wrapper_changes_only_what_it_overrides():
@@ -91,3 +83,14 @@ def test_an_answer_that_is_no_reward_or_observation_is_an_error(outcome):
     env = Odd(ROWS)
     env.reset()
     assert env.step("a")[4]["status"] == "error"
+
+
+def test_a_cancellation_of_the_environments_own_is_an_error_of_that_episode():
+    class Cancels(Environment):
+        async def respond(self, episode):
+            (task := asyncio.create_task(asyncio.sleep(9))).cancel()
+            return await task
+
+    env = Cancels(ROWS)
+    env.reset()
+    assert "CancelledError" in env.step("a")[4]["reason"]

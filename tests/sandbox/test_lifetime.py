@@ -73,11 +73,11 @@ def test_a_dead_engine_is_an_error_and_never_zero(engine, tmp_path, monkeypatch)
     ):
         assert rubric.score(["f = lambda: 1"], [task])[0].score == 1
         stopped.set()
-        [reward] = rubric.score(["f = lambda: 1"], [task])
+        [reward] = rubric.score(["f = lambda: 2 - 1"], [task])
         assert (reward.status, reward.score) == ("error", None)
         assert "its engine does not answer" in reward.reason
         stopped.clear()
-        assert rubric.score(["f = lambda: 1"], [task])[0].score == 1
+        assert rubric.score(["f = lambda: 2 - 1"], [task])[0].score == 1
 
 
 def test_nothing_outlives_a_host_that_is_killed(backend, request):

@@ -127,7 +127,7 @@ def test_an_outage_stops_the_run_with_its_progress_saved(model, tmp_path):
         calls.append(completion)
         return len(set(completion)) if len(calls) <= 16 else Verdict.error("the service is down")
 
-    with pytest.raises(RunError, match=r"8 of 8 rollouts of step 3.*service is down.*--resume"):
+    with pytest.raises(RunError, match=r"8 of 8 rollouts of step 3.*service is down.*resume=True"):
         tiny.train(model, tmp_path, env_with(flaky), steps=5, eval_tasks=0)
     assert Run(tmp_path).saved_steps() == [2]
 

@@ -70,6 +70,7 @@ def why_nothing_teaches(metrics: Metrics, example: RolloutRecord) -> str:
         return "the verifier times out on nearly every reply. Make it faster, or raise its timeout"
     if metrics["cut_off_share"] > 0.9:
         other_way = ", or use --cut-off score" if example.reward.cause is Cause.CUT_OFF else ""
+        other_way = " or --max-turns" if example.earlier_turns else other_way
         return f"nearly every reply is cut off. Raise --max-new-tokens{other_way}"
     if metrics["reward/mean"] is None:
         return f"no reply gets a score ({reason})"

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -12,7 +13,7 @@ from grpo_env.evals.traces import Trace
 from grpo_env.registry.host import PluginHost
 from grpo_env.runs.folder import Run
 from grpo_env.runs.records import Annotation, RolloutRecord, Split
-from grpo_env.terminal import warn
+from grpo_env.terminal import notice, warn
 from grpo_env.training.config import GRPOConfig
 from grpo_env.training.monitor.display import Display
 from grpo_env.training.monitor.metrics import Metrics, summarise, to_record, why_nothing_teaches
@@ -32,6 +33,7 @@ class Recorder:
         self._sinks: list[Sink] = []
         self._has_learned = any(metrics.get("teaching_share") for metrics in run.read_metrics())
         self.stopwatch = Stopwatch()
+        self._noted: set[str] = set()
 
     @contextlib.contextmanager
     def open(self, first_step: int) -> Iterator[None]:
@@ -41,7 +43,10 @@ class Recorder:
                 for sink in self._sinks:
                     stack.callback(sink.close)
                 stack.enter_context(self._display)
+            self._pass_on_notes()
             yield
+            self._noted.clear()
+            self._pass_on_notes()
 
     def doing(self, activity: str) -> None:
         self._display.doing(activity)
@@ -74,8 +79,16 @@ class Recorder:
             else:
                 self._run.append_metrics(line)
         self._display.show(metrics)
+        self._pass_on_notes()
         for sink in self._sinks:
             sink.log(metrics["step"], finite)
+
+    def _pass_on_notes(self) -> None:
+        """Each of the verifiers' notes when it first appears, and all at the end with their final counts."""
+        for note in (note for member in self._env.members() if member.rubric for note in member.rubric.notes()):
+            if (kind := re.sub(r"[\d,]+", "", note)) not in self._noted and self._world.is_writer:
+                self._noted.add(kind)
+                notice(note)
 
     def _annotated(self, groups: Sequence[Sequence[RolloutRecord]]) -> list[list[RolloutRecord]]:
         """With their behaviours. Each environment's own verifier decides its revisions."""

@@ -24,7 +24,7 @@ from grpo_env.training.rollouts.rollout import Group
 from grpo_env.training.world import World
 
 GROUPS_REMEMBERED = 64
-CONTROL_TASKS = 5
+CONTROL_TASKS, MORE_TURNS = 5, 8
 TASKS_NAMED = 20
 
 _Trial = tuple[Task, Sequence[str]]
@@ -61,7 +61,7 @@ class ErrorWatch:
         for finding in findings:
             if finding.is_broken:
                 self._set_aside(finding, split)
-        counted = [finding for finding in findings if finding.tried and not finding.is_broken]
+        counted = [finding for finding in findings if finding.tried and not (finding.is_broken and split == "train")]
         if split == "train":
             self._recent.extend(counted)
         if failed := [finding for finding in findings if finding.errors]:
@@ -138,7 +138,9 @@ class ErrorWatch:
         return {task.id for task in tasks} - working
 
     def _fail(self, trials: Sequence[_Trial]) -> list[bool]:
-        rewards = concurrency.run(concurrency.gather(replay(self._env, *trial) for trial in trials))
+        """An episode that goes on gets the last reply again."""
+        episodes = (replay(self._env, task, [*actions, *[actions[-1]] * MORE_TURNS]) for task, actions in trials)
+        rewards = concurrency.run(concurrency.gather(episodes))
         return [reward is not None and reward.status == "error" for reward in rewards]
 
     def _set_aside(self, finding: _Finding, split: Split) -> None:

@@ -80,6 +80,8 @@ class _Reducer:
         """Working leads to the last value, and a decimal after ≈ only restates it."""
         first, value = items[0], items[0]
         for sign, item in zip(signs, items[1:], strict=True):
+            if sign == "=" and isinstance(first, Number) and _are_rival_integers(value, item):
+                return Relation(signs, tuple(items))
             if sign == "=" or variables(value):
                 value = item
             elif (rounded := self._rounded(value, item)) is None:
@@ -131,6 +133,12 @@ class _Reducer:
         if not all(isinstance(node, Number | Symbol | Apply | Quantity) for node in (first, second)):
             return first == second
         return first == second or self._scalars.equal(first, second)
+
+
+def _are_rival_integers(first: Node, second: Node) -> bool:
+    return first != second and all(
+        isinstance(node, Number) and not node.last_place and node.value % 1 == 0 for node in (first, second)
+    )
 
 
 def _is_within(exact: Value, rounded: Value, last_place: Value) -> bool:

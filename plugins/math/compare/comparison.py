@@ -33,6 +33,7 @@ from grpo_env.plugins.math.parse.tree import (
 
 _UNORDERED = (",", ";", "or", "{}")
 _MIRRORED = {"<": ">", ">": "<", "≤": "≥", "≥": "≤", "≠": "≠"}
+_CONSTANTS = ("c", "C", "K")
 _SAFE_SPREAD = 64  # bits
 
 
@@ -152,7 +153,10 @@ class Comparison:
     def _same_group(self, gold: Group, answer: Group) -> bool:
         kinds = {gold.kind, answer.kind}
         if "when" in kinds:
-            return len(kinds) == 1 and self._in_order(gold.items, answer.items)
+            is_the_rest = Words("otherwise") in (gold.items[-1], answer.items[-1])
+            return len(kinds) == 1 and self._in_order(
+                *(each.items[: 1 if is_the_rest else 2] for each in (gold, answer))
+            )
         if kinds <= set(_UNORDERED):
             if _has_distinct_names(gold) and not any(isinstance(item, Relation) for item in answer.items):
                 return self._in_order(gold.items, answer.items)
@@ -273,11 +277,12 @@ def _by_axis(group: Group) -> Group:
 
 
 def _with_constants_of(gold: Node, answer: Node) -> Node:
-    """The answer, with an arbitrary constant c written in the gold answer's case. Beside a and b, c is no constant."""
+    """The answer, with an arbitrary constant written as the gold answer writes it. Beside a and b, c is no constant."""
     ours, theirs = variables(gold), variables(answer)
     if len(ours) < 2 or (ours | theirs) & set("ABab"):
         return answer
-    renamed = {name: name[0].swapcase() + name[1:] for name in theirs - ours if name.partition("_")[0] in ("c", "C")}
+    letter = next((name[0] for name in sorted(ours - theirs) if name.partition("_")[0] in _CONSTANTS), None)
+    renamed = {name: letter + name[1:] for name in theirs - ours if letter and name.partition("_")[0] in _CONSTANTS}
     return (
         substitute(answer, {old: Symbol(new) for old, new in renamed.items() if new not in theirs})
         if renamed

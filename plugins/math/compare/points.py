@@ -57,6 +57,9 @@ def points_for(*formulas: Node) -> Iterator[Point]:
         yield from (Point(seed, 3, 8 + 3 * seed, is_whole=True) for seed in range(WHOLE_POINTS))
     if not is_whole:
         yield from _USUAL
+    if used & {"gcd", "lcm"}:
+        factors = {int(part.value) for part in parts if isinstance(part, Number) and 1 < part.value < 1e15}
+        yield from (Point(0, factor, factor, is_whole=True) for factor in sorted(factors)[:MOST_CORNERS])
     if any(isinstance(part, Apply) and part.operation in _WITH_CORNERS and variables(part) for part in parts):
         numbers = sorted({float(part.value) for part in parts if isinstance(part, Number) and part.value < 1e15})
         far = (max(numbers, default=0) + 7) ** 2

@@ -17,10 +17,11 @@ _EARLIER = (
 _MISTAKE = (
     r"wrong|mistak\w+|incorrect|error|\bslip|forg[oe]t|overlook|\bmis(?:sed|read|count|calc|take|appl|und|int)\w*"
 )
-_CUE = re.compile(rf"(?i){_MISTAKE}|\b(?:I|my)\b")
-_LOOKS_BACK = re.compile(rf"(?i){_EARLIER}")
+_OTHERS = r"common (?:mistake|error|trap)|(?:some|one|you) (?:might|may) (?:say|think|answer|guess)|tempting"
+_CUE = re.compile(rf"(?i){_MISTAKE}|{_OTHERS}|\b(?:I|my)\b")
+_LOOKS_BACK = re.compile(rf"(?i){_EARLIER}|{_OTHERS}")
 _NAMES_A_MISTAKE = re.compile(rf"(?i){_MISTAKE}")
-_OF_THE_WRITER = re.compile(r"\b(?:I|[Mm]y)\b")
+_OF_THE_WRITER = re.compile(rf"\b(?:I|[Mm]y)\b|(?i:{_OTHERS})")
 _OF_THE_WORK = re.compile(r"(?i)\b(?:I|my|we|our|answer|attempt|result|calculation)\b")
 _CLAUSE_BREAK = re.compile(
     r"""( (?:[,;:]|[ ]-)[ ] | ,?[ ](?=(?:but|so|and[ ]then|however|though|which)\b) ) (?![^{}()$]*[})][^.])

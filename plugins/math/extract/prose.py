@@ -54,7 +54,7 @@ _JOINT = re.compile(
 )
 _SUBORDINATE = re.compile(
     r"(?i)(?:\bto (?!get|obtain|find|yield|be\b)[a-z]+|, (?!giving|leaving|making|yielding|getting|total)[a-z]+ing|"
-    r"\b(?:if|when|with))(?: (?:his|her|their|the|he|she|they \w+))?\s+$"
+    r"\b(?:if|when|with|(?:from|by|after|for) [a-z]+ing))(?: (?:his|her|their|the|he|she|they \w+))?\s+$"
 )
 _REMARK = re.compile(r"(?i)\W*(?:note|check|verif\w+|to (?:check|verify)|p\.?s)\b")
 _TENTATIVE = re.compile(r"(?i)\b(?:(?:could|might|may)(?: also)? be|maybe|perhaps|possibly)\b|^or\b")
@@ -79,7 +79,7 @@ def sentences(text: str) -> list[str]:
 def is_cut_off(text: str) -> bool:
     """Whether it stops in the middle of a sentence, so that its last number is only part of the working."""
     last = text.rstrip().rpartition("\n")[2]
-    if _STEP_NUMBER.fullmatch(last.rstrip(":.")):
+    if _STEP_NUMBER.fullmatch(last.rstrip(":.")) or (last.startswith("#") and _STEP_NUMBER.match(last)):
         return True
     if _FINISHED.search(last[-8:]):
         return False

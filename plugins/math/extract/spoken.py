@@ -66,14 +66,23 @@ _CHINESE = [
         (r"(?<=[\u4e00-\u9fff])(?=[\da-zA-Z$\\-])|(?<=[\da-zA-Z$])(?=[\u4e00-\u9fff])", " "),
     )
 ]
+_CHINESE_NUMBER = re.compile(
+    r"(?<=answer is )(?=[一二三四五六七八九十])([一二三四五六七八九]?)(?:(十)([一二三四五六七八九]?))?(?=\.|$)"
+)
 _CHINESE_MARKS = str.maketrans({"。": ". ", "，": ", ", "：": ": ", "；": "; ", "（": "(", "）": ")", "！": ". "})
+
+
+def _in_digits(found: re.Match[str]) -> str:
+    tens, ten, ones = found.groups("")
+    value = "零一二三四五六七八九".index
+    return str((10 * value(tens or "一") + value(ones or "零")) if ten else value(tens))
 
 
 def in_symbols(text: str) -> str:
     if not text.isascii() and re.search(r"[\u3002\u4e00-\u9fff]", text):
         for chinese, english in _CHINESE:
             text = chinese.sub(english, text)
-        text = text.translate(_CHINESE_MARKS).strip()
+        text = _CHINESE_NUMBER.sub(_in_digits, text.translate(_CHINESE_MARKS).strip())
     lowered = text.lower()
     for words, pattern, replacement in _REWRITES:
         if any(word in lowered for word in words):

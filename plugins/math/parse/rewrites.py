@@ -76,6 +76,8 @@ BEFORE_COMMANDS = [
           rf"\\[dt]?frac\s*\{{\s*{_D}(?:\^\{{?(?P<order>[2-4])\}}?)?\s*{_NAME}\s*\}}"
           rf"\s*\{{\s*{_D}\s*[a-z]\s*(?:\^\{{?[2-4]\}}?)?\}}", _primed),
     _rule("a derivative on one line", ("dy/dx", "y'"), rf"\bd(?P<order>){_NAME}/d[a-z]\b", _primed),
+    _rule("a partial derivative", (r"\frac{\partial z}{\partial x}", "z_{x}"),
+          r"\\[dt]?frac\s*\{\s*\\partial\s*([a-zA-Z])\s*\}\s*\{\s*\\partial\s*([a-z])\s*\}", r" \1_{\2}"),
     _rule("a dot for a derivative", (r"\ddot{x}", "x''"), r"\\(d?)dot\s*\{(\\?[a-zA-Z]+)\}",
           lambda found: f" {found[2]}" + "'" * (1 + len(found[1]))),
     _rule("combinations", ("C_{5}^{2}", r"\binom{5}{2}"),

@@ -23,7 +23,7 @@ from grpo_env.plugins.math.parse.units import CURRENCIES, QUALIFIERS, SCALES, SM
 
 _RELATIONS = ("=", "≈", "≠", "<", ">", "≤", "≥", "∈")
 _SET_OPERATIONS = {"∪": "union", "∩": "intersection", "∖": "difference"}
-_ITEM_ENDS = frozenset({"", ",", ";", "and", "or", ")", "]", "}", "\\}", "&", "\\\\"})
+_ITEM_ENDS = frozenset({"", ",", ";", "and", "or", ")", "]", "}", "\\}", "&", "\\\\", "\\end{cases}"})
 
 
 def parse(normalised: str) -> Node:

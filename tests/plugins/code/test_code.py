@@ -3,8 +3,8 @@ import pytest
 from grpo_env import Criterion, Rubric, Task, make
 from grpo_env.data.columns import ColumnNames, to_task
 from grpo_env.data.sources import read_rows
-from grpo_env.plugins.code.forms import read_form
 from grpo_env.plugins.code.output import same_output
+from grpo_env.plugins.code.reading import Library
 
 CALLS = {"entry_point": "add", "cases": [{"args": [1, 2], "expected": 3}, {"args": [20, 22], "expected": 42}]}
 STDIO = {"cases": [{"input": "1 2\n", "output": "3\n"}, {"input": "20 22\n", "output": ["x", "42"]}]}
@@ -160,7 +160,7 @@ def test_a_crash_fails_only_its_own_test(grade):
         ({}, "not a code task"),
         ({"test_list": ["assert f(1) =="]}, "not valid Python"),
         ({"test_list": ["assert f(1)"], "test_imports": ["import missing_package"]}, "own test code fails"),
-        ({"test_list": ["assert f(lambda: 1)"]}, "unsupported"),
+        ({"test_list": ["assert f(object())"]}, "unsupported"),
     ],
 )
 def test_a_faulty_task_is_an_error(grade, columns, reason):
@@ -213,7 +213,7 @@ def test_output_comparison(got, expected, same):
     ],
 )
 def test_the_entry_point_is_inferred(test, entry):
-    assert read_form(Task(columns={"test_list": [test]})).suite.entry_point == entry
+    assert Library().read(Task(columns={"test_list": [test]})).code.tests.suite.entry_point == entry
 
 
 def test_an_mbpp_prompt_shows_the_signature_and_no_test(any_backend):

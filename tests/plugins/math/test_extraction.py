@@ -37,6 +37,8 @@ from tests.plugins.math.test_math import judge, table
         "Tom has 7 apples, 3 more than Sue.",
         "<answer>7</answer><|im_end|>\n<|endoftext|>",
         "因此，一共是7个。",
+        "答案是七。",
+        "So she makes $7 from selling 9 eggs.",
         "最终答案为：$7$。",
         "Earlier I got 9, but the answer is 7.",
         "\\boxed{9}. After fixing my earlier mistake I got \\boxed{7}.",
@@ -147,6 +149,7 @@ def test_a_value_in_prose_is_taken_whole(reply, whole, part):
         "Oops, I had misread the 4 as a 9.",
         "(The previous result of 15 was incorrect.)",
         "I miscounted the 2 ends.",
+        "A common mistake is to answer \\boxed{15}, which is wrong.",
     ],
 )
 def test_mentioning_an_earlier_mistake_costs_nothing(answer, hindsight):
@@ -154,6 +157,9 @@ def test_mentioning_an_earlier_mistake_costs_nothing(answer, hindsight):
         assert [judge(gold, reply).score for gold in ("7", "15")] == [1, 0], reply
 
 
-@pytest.mark.parametrize("reply", ["We have 7. Next we add the", "So 3 + 4 = 7, and 7 +", "x = 7.\n\n## Step 7"])
+@pytest.mark.parametrize(
+    "reply",
+    ["We have 7. Next we add the", "So 3 + 4 = 7, and 7 +", "x = 7.\n\n## Step 7", "It is 7.\n### Step 2: Subtract"],
+)
 def test_a_number_in_cut_off_working_is_no_answer(reply):
     assert judge("7", reply).score == 0

@@ -99,6 +99,9 @@ n \equiv 1, 5 \pmod{6} | n \equiv -1, 1 \pmod 6
 y''+y=0 | \ddot{y} = -y
 2^{9000}-1 | 4^{4500}-1
 \begin{cases}x & x>0\\0 & x\le0\end{cases} | \begin{cases}0, & \text{if } x\le0\\x, & \text{if } 0<x\end{cases}
+\begin{cases}x & x>0\\0 & x\le0\end{cases} | \begin{cases}x & x>0\\0 & \text{otherwise}\end{cases}
+\frac{\partial z}{\partial x} = 2xy | 2xy
+x^2+C | x^2+K
 math.sqrt(2)/2 | \frac{1}{\sqrt2}
 ['1', '2'] | 2, 1
 \text{maximum } 3 | \text{max } 3
@@ -171,6 +174,8 @@ f(7, 0) | f(0, 8)
 5.4 | 5.4 \approx 5
 \frac12 | \frac12 \approx 900
 12 | 1 2
+14 | 9=14
+\gcd(n, 97) | 1
 a+b+c | a+b+C
 \$5 | €5
 2 | len('ab')

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from grpo_env import Criterion, RunError, make, verifier
+from grpo_env import Criterion, Environment, Reward, RunError, make, verifier
 from grpo_env.runs import Run
 from tests import tiny
 
@@ -56,3 +56,20 @@ def test_a_verifier_that_always_times_out_stops_the_run(model, tmp_path):
     with pytest.raises(RunError, match=r"2 of 2 rollouts of step 1.*timed out"):
         tiny.train(model, tmp_path, env, eval_tasks=0, prompts_per_step=1, group_size=2)
     assert len(tiny.rollouts(Run(tmp_path))) == 2
+
+
+def test_a_task_that_fails_only_at_its_last_turn_is_set_aside(model, tmp_path, capsys):
+    class TwoTurns(Environment):
+        async def respond(self, episode):
+            return Reward(1 / (episode.task.id != "8")) if episode.observations else "Again."
+
+    tiny.train(model, tmp_path, TwoTurns(tiny.PROMPTS[:10]), steps=5)
+    assert "task 8 fails on any reply, and is set aside" in capsys.readouterr().err
+
+
+def test_an_evaluation_that_scores_nothing_stops_the_run(model, tmp_path):
+    def env(prompts):
+        return Environment(tiny.PROMPTS[:20], failing_on(prompts).rubric, held_out=tiny.PROMPTS[20:])
+
+    with pytest.raises(RunError, match="10 of 10"):
+        tiny.train(model, tmp_path, env(tiny.PROMPTS[20:]))

@@ -1,0 +1,67 @@
+"""Runs a program as `python solution.py` would, in a process that was forked and not started."""
+
+from __future__ import annotations
+
+import atexit
+import base64
+import contextlib
+import gc
+import os
+import sys
+import types
+from typing import Any
+
+from . import semaphores
+
+
+def prepare(name: str, sources: list[str]) -> types.ModuleType:
+    """An empty module for the program. Its file is written only if it could be missed, since cleaning up takes time."""
+    module = sys.modules[name] = types.ModuleType(name)
+    module.__file__ = os.path.abspath("solution.py")
+    if any("__file__" in source for source in sources):
+        with open("solution.py", "w", encoding="utf-8", errors="replace") as file:
+            file.write(max(sources, key=len))
+    if any("multiprocessing" in source or "ProcessPool" in source for source in sources):
+        semaphores.install()
+    return module
+
+
+def run(request: dict[str, Any]) -> None:
+    module, status = prepare("__main__", [request["script"]]), 0
+    _write_files(request)
+    sys.argv += request["arguments"]
+    try:
+        for source in (request["preamble"], request["script"]):
+            exec(compile(source, "solution.py", "exec", dont_inherit=True), vars(module))
+    except SystemExit as leaving:
+        status = leaving.code if isinstance(leaving.code, int) else int(leaving.code is not None)
+        if not isinstance(leaving.code, (int, type(None))):
+            print(leaving.code, file=sys.stderr)
+    except BaseException:
+        sys.__excepthook__(*sys.exc_info())
+        status = 1
+    _finish(module)
+    os._exit(status)
+
+
+def _write_files(request: dict[str, Any]) -> None:
+    for name, contents in request["files"].items():
+        os.makedirs(os.path.dirname(name) or ".", exist_ok=True)
+        with open(name, "wb") as file:
+            file.write(base64.b64decode(contents))
+    if request["streams_as_files"]:
+        with open("input.txt", "wb") as file:
+            file.write(os.pread(0, os.fstat(0).st_size, 0))
+        os.symlink("/dev/stdout", "output.txt")
+
+
+def _finish(module: types.ModuleType) -> None:
+    """What a program can see of the interpreter's shutdown. The rest of it would take longer than most tests."""
+    if threading := sys.modules.get("threading"):
+        threading._shutdown()
+    atexit._run_exitfuncs()
+    for closes_files in (lambda: None, vars(module).clear, gc.collect):
+        closes_files()
+        for stream in (sys.stdout, sys.stderr, sys.__stdout__):
+            with contextlib.suppress(AttributeError, ValueError):
+                stream.flush()  # type: ignore[union-attr]
