@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint settings
+.PHONY: demo aha test lint settings
 
 demo: .venv/installed
 	$(BIN)/grpo-env train arithmetic $(ARGS)
+
+aha: .venv/installed
+	$(BIN)/grpo-env train aha $(ARGS)
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest $(ARGS)

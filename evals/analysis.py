@@ -1,20 +1,20 @@
 """Annotates traces with the behaviours in them, and turns a batch of annotations into metrics."""
 
-import dataclasses
 import statistics
 import typing
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from grpo_env.data.columns import ColumnNames
 from grpo_env.errors import describe_plugin_error
-from grpo_env.evals.detectors.revision import Scorer, between_tries, revisions
+from grpo_env.evals.detectors.language import Language, language_of
+from grpo_env.evals.detectors.revision import Scorer, examine, settle
 from grpo_env.evals.detectors.spans import Span, as_spans
 from grpo_env.evals.traces import Trace, foreign_traces, is_run, stored_traces
 from grpo_env.registry.hooks import Definition, mark_of
 from grpo_env.registry.host import PluginHost
-from grpo_env.rewards.replies import thinking
+from grpo_env.rewards.replies import count_words, thinking
 from grpo_env.rewards.rubric import Rubric
 from grpo_env.rewards.verifier import Verifier
 from grpo_env.runs.folder import Run
@@ -32,6 +32,7 @@ class Behaviour:
     detect: Definition
     whole: bool = False  # it is a property of a whole trace, so a rate for each 1,000 tokens means nothing
     asked_by: str | None = None  # matches the prompts and verifier names that ask for it
+    languages: Sequence[str] = ()  # the only ones that it can read, if it depends on words
 
 
 def behaviours(host: PluginHost) -> list[Behaviour]:
@@ -47,27 +48,32 @@ class Analyst:
         self._failed: set[str] = set()
 
     def annotate(self, traces: Sequence[Trace], score: Scorer | None) -> list[Annotation]:
-        """Without `score`, a trace keeps the revision that it has."""
-        changes = [trace.annotation.revision for trace in traces]
-        if score:
-            changes = revisions([trace.completion for trace in traces], [trace.task for trace in traces], score)
+        """Without `score`, a trace whose answer changed keeps the verdict on that change that it came with."""
+        annotations, examined = [], []
+        for trace in traces:
+            language = language_of("\n".join(trace.replies))
+            annotations.append(self._detect(trace, language))
+            examined.append(examine(trace, language))
         return [
-            self._detect(trace.replies, between_tries(trace.tries) if len(trace.tries) > 1 else change)
-            for trace, change in zip(traces, changes, strict=True)
+            replace(annotation, revision=change.revision, revised_answers=change.answers)
+            for annotation, change in zip(annotations, settle(examined, score), strict=True)
         ]
 
-    def _detect(self, turns: Sequence[str], revision: Revision) -> Annotation:
-        counts: dict[str, int | None] = {}
-        highlights = []
+    def _detect(self, trace: Trace, language: Language | None) -> Annotation:
+        turns = trace.replies
+        counts = dict(trace.annotation.behaviours)  # a run may have had a plugin that is not loaded now
+        loaded = {behaviour.name for behaviour in self.behaviours}
+        highlights = [span for span in trace.annotation.spans if span.behaviour not in loaded]
         for behaviour in self.behaviours:
-            found = self._spans(behaviour, turns)
+            is_readable = not behaviour.languages or language in (None, *behaviour.languages)
+            found = self._spans(behaviour, turns) if is_readable else None
             counts[behaviour.name] = None if found is None else len(found)
             for turn, span in (found or [])[:MOST_SPANS_KEPT]:
                 text, kind = turns[turn][span.start : span.end][:200], span.kind or behaviour.name
                 earlier = turn if turn < len(turns) - 1 else None
                 highlights.append(Highlight(behaviour.name, kind, span.start, span.end, text, earlier))
-        words = sum(len(turn.split()) for turn in turns)
-        return Annotation(counts, words, sum(len(thinking(turn).split()) for turn in turns), highlights, revision)
+        words = sum(map(count_words, turns))
+        return Annotation(counts, words, sum(count_words(thinking(turn)) for turn in turns), highlights)
 
     def _spans(self, behaviour: Behaviour, turns: Sequence[str]) -> list[tuple[int, Span]] | None:
         """A detector that fails must not end a run, and must not read as "absent" either."""
@@ -91,29 +97,33 @@ class Analyst:
                 metrics[f"behaviour/{behaviour.name}/share"] = sum(map(bool, counts)) / len(counts)
                 if not behaviour.whole:
                     metrics[f"behaviour/{behaviour.name}/per_1k"] = 1000 * sum(counts) / sum(tokens)
-        changes = Counter(record.annotation.revision for record in records)
-        return metrics | {f"revision/{name}": changes[name] / len(records) for name in REVISIONS[1:]}
+        revised = Counter(record.annotation.revision for record in records)
+        return metrics | {f"revision/{name}": revised[name] / len(records) for name in REVISIONS[1:]}
 
 
-def analyse(source: str, analyst: Analyst, rubric: Rubric | None, names: ColumnNames) -> Iterator[Trace]:
-    """Run the detectors. A run keeps its own verdicts and revisions unless a rubric is given."""
+def analyse(
+    source: str, analyst: Analyst, rubric: Rubric | None, names: ColumnNames, keeps_scores: bool = False
+) -> Iterator[Trace]:
+    """Run the detectors. With `keeps_scores`, the rubric gives a verdict only to traces that came with none."""
     traces = stored_traces(Run(source)) if is_run(source) else foreign_traces(source, names)
     for batch in batched(traces, lambda trace: len(trace.completion)):
-        annotations = analyst.annotate(batch, rubric.correctness.score if rubric else None)
-        for trace, annotation in zip(
-            _checked(batch, rubric.correctness) if rubric else batch, annotations, strict=True
-        ):
-            yield dataclasses.replace(trace, annotation=annotation)
+        checked = _checked(batch, rubric.correctness, keeps_scores) if rubric else batch
+        annotations = analyst.annotate(checked, rubric.correctness.score if rubric else None)
+        yield from (replace(trace, annotation=found) for trace, found in zip(checked, annotations, strict=True))
 
 
-def _checked(traces: Sequence[Trace], verifier: Verifier) -> list[Trace]:
-    checked = list(traces)
-    places = [at for at, trace in enumerate(traces) if not verifier.check_task(trace.task)]
+def _checked(traces: Sequence[Trace], verifier: Verifier, keeps_scores: bool) -> list[Trace]:
+    checked = [trace if keeps_scores else replace(trace, correct=None, scored_by="") for trace in traces]
+    places = [
+        at
+        for at, trace in enumerate(checked)
+        if trace.correct is None and not (keeps_scores and trace.is_error) and not verifier.check_task(trace.task)
+    ]
     for at, verdict in zip(
         places, verifier.score([(traces[at].completion, traces[at].task) for at in places]), strict=True
     ):
         if verdict.status == "scored":
-            checked[at] = dataclasses.replace(
-                traces[at], correct=verdict.passed, extracted=verdict.extracted, reason=verdict.reason
+            checked[at] = replace(
+                checked[at], correct=verdict.passed, extracted=verdict.extracted, reason=verdict.reason, is_error=False
             )
     return checked

@@ -1,6 +1,23 @@
 """Registers the built-in behaviours."""
 
-from grpo_env.evals.detectors.reflection import reflection, self_correction
-from grpo_env.evals.detectors.surface import r1_words, repetition, well_formed
+from collections.abc import Mapping
 
-__all__ = ["r1_words", "reflection", "repetition", "self_correction", "well_formed"]
+from grpo_env.evals.detectors import language, reasoning, surface
+from grpo_env.registry.hooks import Definition, hookimpl, name_of
+
+
+@hookimpl
+def grpo_env_behaviours() -> Mapping[str, Definition]:
+    found = (
+        reasoning.reflection,
+        reasoning.self_correction,
+        reasoning.verification,
+        reasoning.backtracking,
+        reasoning.search_by_trial,
+        reasoning.subgoal_setting,
+        language.language_mixing,
+        surface.well_formed,
+        surface.repetition,
+        surface.r1_words,
+    )
+    return {name_of(detector): detector for detector in found}

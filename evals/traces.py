@@ -7,15 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from grpo_env.data.columns import ColumnNames, to_completion, to_task
+from grpo_env.data.messages import read_messages
 from grpo_env.data.row import Row
 from grpo_env.data.sources import read_rows
 from grpo_env.errors import InputError
+from grpo_env.rewards.verdict import Verdict
 from grpo_env.runs.folder import Run
 from grpo_env.runs.records import Annotation, RolloutRecord, Turn
 from grpo_env.runs.scoring import as_number
-from grpo_env.task import Task
+from grpo_env.task import Message, Task
 
 _TRACE_FILES = ("*.jsonl", "*.parquet", "*.jsonl.gz")
+VERDICT_COLUMNS = ("correct", "is_correct", "acc", "accuracy", "accuracy_reward", "passed", "score", "reward")
+_OF_EACH_COMPLETION = (*VERDICT_COLUMNS, "advantage", "cut_off", "finish_reason")
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,9 @@ class Trace:
     reward: float | None = None
     advantage: float | None = None
     annotation: Annotation = field(default_factory=Annotation)
+    identity: str = ""  # its task's id, where that is the same at every step
+    parts: Mapping[str, Verdict] = field(default_factory=dict)  # of the reward
+    scored_by: str = ""  # the column that `correct` was read from
     row: Mapping[str, Any] = field(default_factory=dict)  # the source's own columns
 
     @classmethod
@@ -60,13 +67,15 @@ class Trace:
             reward=reward.score,
             advantage=record.advantage,
             annotation=record.annotation,
+            identity=record.task.id,
+            parts=reward.parts,
             row=row,
         )
 
     @property
     def problem(self) -> str:
-        """What identifies the problem across steps."""
-        return self.task.text or self.task.id
+        """What identifies the problem across steps. Tasks may share a prompt, as in a game with a hidden number."""
+        return "\0".join((self.task.text or self.task.id, self.task.answer_text, self.identity))
 
     @property
     def replies(self) -> list[str]:
@@ -85,27 +94,74 @@ def stored_traces(run: Run) -> Iterator[Trace]:
 def foreign_traces(source: str, names: ColumnNames) -> Iterator[Trace]:
     rows = (row for file in _files(source) for row in read_rows(file, names))
     for number, row in enumerate(rows, 1):
-        task, completion = to_task(row, number, names), to_completion(row, names)
-        if completion is None:
-            raise InputError(f"{row.where}: the completion is null. Fill it in or remove the row.")
-        correct = next((known for name in ("correct", "acc") if (known := as_number(task.get(name))) is not None), None)
-        yield Trace(
-            task,
-            completion,
-            [Turn(*turn) for turn in _listed(task, "earlier_turns")],
-            _listed(task, "tries"),
-            step=_whole(row, task, "step"),
-            split=str(task.get("split", "")),
-            group=task.get("group"),
-            tokens=_whole(row, task, "tokens"),
-            cut_off=cut_off if isinstance(cut_off := task.get("cut_off"), bool) else None,
-            correct=None if correct is None else correct >= 1,
-            reason=str(task.get("reason", "")),
-            is_error=task.get("status") == "error",
-            reward=as_number(task.get("reward")),
-            advantage=as_number(task.get("advantage")),
-            row=row.values,
-        )
+        yield from traces_in_row(row, number, names)
+
+
+def traces_in_row(row: Row, number: int, names: ColumnNames) -> list[Trace]:
+    singles = _one_for_each_completion(row, names)
+    return [_foreign_trace(single, to_task(single, number, names), names) for single in singles]
+
+
+def _one_for_each_completion(row: Row, names: ColumnNames) -> list[Row]:
+    """A row may hold a list of samples of one prompt, with their scores in lists beside it."""
+    column = names.require(row, "completion")
+    if not isinstance(samples := row.values[column], list) or not samples or read_messages(samples):
+        return [row]
+    lists = {
+        name: cell
+        for name, cell in row.values.items()
+        if isinstance(cell, list) and len(cell) == len(samples) and (name == column or _is_of_each(name))
+    }
+    return [Row(row.values | {name: cell[at] for name, cell in lists.items()}, row.where) for at in range(len(samples))]
+
+
+def _is_of_each(column: str) -> bool:
+    return column.removesuffix("s") in _OF_EACH_COMPLETION
+
+
+def _foreign_trace(row: Row, task: Task, names: ColumnNames) -> Trace:
+    earlier_turns, completion = _turns(row, task, names)
+    scores = {name: as_number(task.get(name, task.get(f"{name}s"))) for name in (*VERDICT_COLUMNS, "advantage")}
+    scored_by = next((name for name in VERDICT_COLUMNS if scores[name] is not None), "")
+    cut_off = task.get("cut_off")
+    if finish := task.get("finish_reason", task.get("finish_reasons")):
+        cut_off = finish == "length"
+    return Trace(
+        task,
+        completion,
+        earlier_turns,
+        _listed(task, "tries"),
+        step=_whole(row, task, "step"),
+        split=str(task.get("split", "")),
+        group=task.get("group"),
+        tokens=_whole(row, task, "tokens"),
+        cut_off=cut_off if isinstance(cut_off, bool) else None,
+        correct=(scores[scored_by] or 0) >= 1 if scored_by else None,
+        reason=str(task.get("reason", "")),
+        is_error=task.get("status") == "error",
+        reward=scores["score"] if scores["reward"] is None else scores["reward"],
+        advantage=scores["advantage"],
+        identity=str(task.get("task_id", "")),
+        scored_by=scored_by,
+        row=row.values,
+    )
+
+
+def _turns(row: Row, task: Task, names: ColumnNames) -> tuple[list[Turn], str]:
+    """The earlier turns and the last reply. In a list of messages, only the assistant's are the model's own."""
+    turns: list[tuple[str, list[Message]]] = []
+    for message in read_messages(row.values[names.require(row, "completion")]) or ():
+        if message["role"] == "assistant":
+            turns.append((message["content"], []))
+        elif turns:
+            turns[-1][1].append(message)
+    if turns:
+        return [Turn(*turn) for turn in turns[:-1]], turns[-1][0]
+    if (completion := to_completion(row, names)) is None:
+        raise InputError(f"{row.where}: the completion is null. Fill it in or remove the row.")
+    if isinstance(thinking := task.get("reasoning_content"), str) and thinking:
+        completion = f"<think>{thinking}</think>{completion}"
+    return [Turn(*turn) for turn in _listed(task, "earlier_turns")], completion
 
 
 def _listed(task: Task, column: str) -> list[Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from grpo_env.plugins import (
+    aha,
     arithmetic,
     choice,
     countdown,
@@ -44,6 +45,7 @@ def grpo_env_verifiers() -> Mapping[str, Definition]:
 @hookimpl
 def grpo_env_environments() -> Mapping[str, Definition]:
     return {
+        "aha": aha.aha,
         "arithmetic": arithmetic.arithmetic,
         "countdown": countdown.countdown,
         "gsm8k": public_sets.gsm8k,

@@ -23,7 +23,7 @@ def repetition(text: str) -> list[Span]:
     return spans if sum(span.end - span.start for span in spans) >= LEAST_REPEATED_SHARE * len(text) else []
 
 
-@behaviour
+@behaviour(languages=("English",))
 def r1_words(text: str) -> list[re.Match[str]]:
     """The ten words that the DeepSeek-R1 paper counts, to compare with published curves."""
     return list(_R1_WORDS.finditer(text))

@@ -1,57 +1,87 @@
-"use strict";
-// The browser of groups. Model text only ever becomes a text node.
-const groups = JSON.parse(document.getElementById("data").textContent);
+// The filters. Each says how many rollouts the page holds (n) of all that there are (N), and lives in the address.
+const runs = Object.entries(JSON.parse(document.getElementById("data").textContent));
 const filters = document.getElementById("filters");
-const KINDS = ["doubt", "verification", "backtracking", "self_correction"];
+const SELECTS = ["run", "step", "behaviour", "verdict", "failure", "teaches"];
 const PAGE = 10;
 let shown = PAGE;
 
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  node.className = className;
-  node.append(...children);
-  return node;
+const groups = runs.flatMap(([run, data]) => data.groups.map((group) => ({ ...group, run, size: group.rollouts.length })));
+const cellOf = (group, rollout) => ({ ...rollout, run: group.run, step: group.step, teaches: group.teaches, count: 1 });
+const held = groups.flatMap((group) => group.rollouts.map((rollout) => cellOf(group, rollout)));
+const all = runs.flatMap(([run, data]) => data.counts.map((cell) => ({ ...cell, run })));
+
+function valuesOf(cell, name) {
+  if (name === "behaviour") return cell.tags;
+  if (name === "teaches") return [cell.teaches ? "teach" : "teach nothing"];
+  return cell[name] === null || cell[name] === "" ? [] : [String(cell[name])];
 }
 
-function offer(name, values) {
-  const options = [...new Set(values)].filter((value) => value !== null);
-  filters.elements[name].append(new Option("all", ""), ...options.map((value) => new Option(value, value)));
+function passes(cell, chosen, except) {
+  return SELECTS.every((name) => name === except || !chosen[name] || valuesOf(cell, name).includes(chosen[name]));
 }
 
-function piece([text, kind]) {
-  if (kind === "observation") return element("span", "observation", text);
-  return kind ? Object.assign(element("mark", KINDS.includes(kind) ? kind : "", text), { title: kind }) : text;
+// For each value of one filter, how many rollouts have it and pass the other filters. "" counts them all.
+function tally(cells, name, chosen) {
+  const counts = new Map();
+  for (const cell of cells.filter((each) => passes(each, chosen, name))) {
+    for (const value of ["", ...valuesOf(cell, name)]) counts.set(value, (counts.get(value) ?? 0) + cell.count);
+  }
+  return counts;
 }
 
-function rolloutView({ pieces, tags, verdict, reason, numbers }) {
-  const facts = [...Object.entries(numbers).map((pair) => pair.join(" ")), ...tags, reason].filter(Boolean);
-  const heading = element("p", "quiet", element("span", `pill ${verdict}`, verdict), " ", facts.join(" · "));
-  return element("div", "rollout", heading, element("pre", "", ...pieces.map(piece)));
-}
-
-function groupView({ run, step, heldOut, prompt, answer, rollouts }) {
-  const facts = [run, step !== null && `step ${step}`, heldOut && "held out", answer && `gold answer: ${answer}`];
-  const heading = element("p", "quiet", facts.filter(Boolean).join(" · "));
-  return element("div", "card group", heading, element("pre", "prompt", prompt), ...rollouts.map(rolloutView));
+function offer(name) {
+  const counts = tally(all, name, {});
+  const order = { step: (a, b) => a - b, behaviour: (a, b) => counts.get(a) - counts.get(b), run: () => 0 };
+  const values = [...counts.keys()].filter(Boolean).sort(order[name] ?? ((a, b) => counts.get(b) - counts.get(a)));
+  filters.elements[name].append(...["", ...values].map((value) => new Option("", value)));
+  filters.elements[name].parentElement.hidden = values.length < (name === "run" ? 2 : 1);
 }
 
 function render() {
-  const allows = (name, values) => [""].concat(values).map(String).includes(filters.elements[name].value);
-  const keep = (rollout) => allows("behaviour", rollout.tags) && allows("verdict", rollout.verdict);
+  const chosen = Object.fromEntries(new FormData(filters));
+  const number = (counts, value) => (counts.get(value) ?? 0).toLocaleString("en");
+  for (const name of SELECTS) {
+    const [here, there] = [tally(held, name, chosen), tally(all, name, chosen)];
+    for (const option of filters.elements[name].options) {
+      option.text = `${option.value || "all"} (${number(here, option.value)} of ${number(there, option.value)})`;
+    }
+  }
+  const search = chosen.search.trim().toLowerCase();
+  const holds = (turns) => turns.some(({ pieces }) => pieces.map(([text]) => text).join("").toLowerCase().includes(search));
+  const keep = (group, rollout) => passes(cellOf(group, rollout), chosen) && (!search || holds([...group.prompt, ...rollout.turns]));
   const matching = groups
-    .filter((group) => allows("run", group.run) && allows("step", group.step))
-    .map((group) => ({ ...group, rollouts: group.rollouts.filter(keep) }))
+    .map((group) => ({ ...group, rollouts: group.rollouts.filter((rollout) => keep(group, rollout)) }))
     .filter((group) => group.rollouts.length);
-  document.getElementById("groups").replaceChildren(...matching.slice(0, shown).map(groupView));
-  document.getElementById("count").textContent = `${matching.length} of ${groups.length} groups`;
+  const options = { search, maths: !chosen.raw };
+  document.getElementById("groups").replaceChildren(...matching.slice(0, shown).map((group) => groupView(group, options)));
+  for (const episode of document.querySelectorAll(".episode")) {
+    episode.parentElement.querySelector(".opener").hidden = episode.scrollHeight <= episode.clientHeight;
+  }
+  const found = matching.reduce((sum, group) => sum + group.rollouts.length, 0).toLocaleString("en");
+  const among = search ? `the ${number(tally(held, "run", chosen), chosen.run)} in this page` : number(tally(all, "run", chosen), chosen.run);
+  document.getElementById("count").textContent = `${found} of ${among} rollouts`;
   document.getElementById("more").hidden = matching.length <= shown;
 }
 
-const rollouts = groups.flatMap((group) => group.rollouts);
-offer("run", groups.map((group) => group.run));
-offer("step", groups.map((group) => group.step).sort((a, b) => a - b));
-offer("behaviour", rollouts.flatMap((rollout) => rollout.tags).sort());
-offer("verdict", rollouts.map((rollout) => rollout.verdict).sort());
-filters.addEventListener("change", () => { shown = PAGE; render(); });
+function restore() {
+  const saved = new URLSearchParams(location.hash.slice(1));
+  for (const name of [...SELECTS, "search"]) filters.elements[name].value = saved.get(name) ?? "";
+  for (const name of SELECTS) if (filters.elements[name].selectedIndex < 0) filters.elements[name].value = "";
+  filters.elements.raw.checked = saved.has("raw");
+  shown = PAGE;
+  render();
+}
+
+function changed() {
+  history.replaceState(null, "", `#${new URLSearchParams([...new FormData(filters)].filter(([, value]) => value))}`);
+  shown = PAGE;
+  render();
+}
+
+SELECTS.forEach(offer);
+filters.addEventListener("input", changed);
+filters.addEventListener("change", (event) => event.target.name !== "search" && changed());
+filters.addEventListener("submit", (event) => event.preventDefault());
+window.addEventListener("hashchange", () => { restore(); filters.scrollIntoView(); });
 document.getElementById("more").addEventListener("click", () => { shown += PAGE; render(); });
-render();
+restore();

@@ -3,18 +3,25 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from grpo_env.evals.statistics.summary import Curve
+from grpo_env.evals.statistics.estimates import Estimate
 
 WIDTH, HEIGHT = 360, 180
 LEFT, RIGHT, TOP, BOTTOM = 44, 12, 8, 22
+
+
+class Point(NamedTuple):
+    step: int
+    estimate: Estimate
+    steps: str  # which it stands for, in words
 
 
 @dataclass(frozen=True)
 class Series:
     label: str
     colour: int
-    curve: Curve
+    curve: Sequence[Point]
 
 
 @dataclass(frozen=True)
@@ -23,7 +30,8 @@ class Drawn:
     colour: int
     line: str
     band: str
-    dots: list[tuple[float, float, str]]
+    dots: list[tuple[float, float]]
+    readings: list[tuple[float, str]]  # what to say when the pointer is nearest to each x
 
 
 @dataclass(frozen=True)
@@ -37,8 +45,8 @@ class Chart:
 def lay_out(title: str, series: Sequence[Series], is_share: bool = False) -> Chart | None:
     if not (points := [point for each in series for point in each.curve]):
         return None
-    last = max(1, *(step for step, _ in points))
-    ys = _ticks(min(0, *(e.low for _, e in points)), max(0.1 if is_share else 0, *(e.high for _, e in points)))
+    last = max(1, *(step for step, _, _ in points))
+    ys = _ticks(min(0, *(e.low for _, e, _ in points)), max(0.1 if is_share else 0, *(e.high for _, e, _ in points)))
 
     def x(step: float) -> float:
         return round(LEFT + step / last * (WIDTH - LEFT - RIGHT), 1)
@@ -53,18 +61,15 @@ def lay_out(title: str, series: Sequence[Series], is_share: bool = False) -> Cha
         Drawn(
             each.label,
             each.colour,
-            " ".join(f"{x(step)},{y(e.value)}" for step, e in each.curve),
+            " ".join(f"{x(step)},{y(e.value)}" for step, e, _ in each.curve),
             " ".join(
                 [
-                    *(f"{x(s)},{y(e.high)}" for s, e in each.curve),
-                    *(f"{x(s)},{y(e.low)}" for s, e in reversed(each.curve)),
+                    *(f"{x(s)},{y(e.high)}" for s, e, _ in each.curve),
+                    *(f"{x(s)},{y(e.low)}" for s, e, _ in reversed(each.curve)),
                 ]
             ),
-            [
-                (x(step), y(e.value), f"step {step}: {shown(e.value)}")
-                for step, e in each.curve
-                if len(each.curve) <= 12
-            ],
+            [(x(step), y(e.value)) for step, e, _ in each.curve if len(each.curve) <= 12],
+            [(x(step), f"{shown(e.value)} ({steps})") for step, e, steps in each.curve],
         )
         for each in series
         if each.curve

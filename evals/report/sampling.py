@@ -1,113 +1,110 @@
-"""Chooses the groups that the report's browser shows, in bounded memory and to a bounded size."""
+"""Chooses the groups that the report's browser holds, within a bound on memory and size. Rare kinds come first."""
 
 import heapq
-import itertools
 import json
 import random
-from collections.abc import Sequence
-from typing import Any
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
+from grpo_env.evals.report import episodes
+from grpo_env.evals.report.episodes import Group
 from grpo_env.evals.traces import Trace
-from grpo_env.runs.records import Highlight
-from grpo_env.task import prompt_text
 
-GROUPS_OF_EACH_KIND = 80
-ROLLOUTS_OF_A_GROUP = 16
-LONGEST_TEXT = 6000
-_UNMARKED = ("format", "r1_words")
+BYTES_FOR_KINDS, BYTES_FOR_ANY = 8_000_000, 1_200_000
+MOST_OF_A_GROUP = 256  # more rollouts of one prompt go on in another card
+MOST_FAILURES = 40  # different reasons
+_ANY = ("train", "eval")
 
-Group = dict[str, Any]
+
+@dataclass(frozen=True)
+class Sample:
+    groups: list[Group]
+    total_groups: int
+    counts: list[dict[str, Any]]  # how many of all the rollouts have each combination of what can be filtered on
+    failures: list[tuple[str, int]]
+
+
+class _Entry(NamedTuple):
+    luck: float
+    number: int
+    size: int
+    group: Group
+
+
+class _Reservoir:
+    """A uniform sample of groups, as many as fit."""
+
+    def __init__(self, most_bytes: float) -> None:
+        self.entries: list[_Entry] = []
+        self.offered, self._room = 0, most_bytes
+
+    def offer(self, entry: _Entry) -> None:
+        heapq.heappush(self.entries, entry)
+        self.offered += 1
+        self._room -= entry.size
+        while self._room < 0 and len(self.entries) > 1:
+            self._room += heapq.heappop(self.entries).size
 
 
 class GroupSample:
-    """Three uniform samples: of training groups, of held-out ones, and of those with a rare behaviour."""
-
-    def __init__(self) -> None:
-        self.total = 0
+    def __init__(self, room: float) -> None:
+        self._room, self._total, self._random = room, 0, random.Random(0)
         self._current: list[Trace] = []
-        self._kept: dict[str, list[tuple[float, int, list[Trace]]]] = {"train": [], "eval": [], "rare": []}
-        self._random = random.Random(0)
+        self._any = {split: _Reservoir(room * BYTES_FOR_ANY) for split in _ANY}
+        self._kinds = defaultdict[str, _Reservoir](lambda: _Reservoir(room * BYTES_FOR_KINDS / 2))
+        self._counts, self._failures = Counter[tuple[Any, ...]](), Counter[str]()
 
     def add(self, trace: Trace) -> None:
-        if self._current and _key(self._current[0]) != _key(trace):
+        if self._current and (_key(self._current[0]) != _key(trace) or len(self._current) == MOST_OF_A_GROUP):
             self._close()
-        if len(self._current) < ROLLOUTS_OF_A_GROUP:
-            self._current.append(trace)
+        self._current.append(trace)
 
-    def groups(self, most_bytes: int) -> list[Group]:
-        """In the order of the run."""
+    def finish(self) -> Sample:
+        """Each kind, from the rarest, may take half of the room that is left. The groups stay in that order."""
         self._close()
-        ranked = (sorted(kept, key=lambda entry: entry[0], reverse=True) for kept in self._kept.values())
         chosen: dict[int, Group] = {}
-        for _, number, traces in filter(None, itertools.chain(*itertools.zip_longest(*ranked))):
-            if number not in chosen and (most_bytes := most_bytes - len(json.dumps(group := _group(traces)))) > 0:
-                chosen[number] = group
-        return [chosen[number] for number in sorted(chosen)]
+        left = self._room * BYTES_FOR_KINDS
+        for reservoir in sorted(self._kinds.values(), key=lambda each: each.offered):
+            left -= _take(reservoir, left / 2, chosen)
+        splits = [reservoir for reservoir in self._any.values() if reservoir.offered]
+        for reservoir in splits:
+            _take(reservoir, self._room * BYTES_FOR_ANY / len(splits), chosen)
+        names = ("step", "teaches", "verdict", "failure", "tags", "count")
+        counts = [dict(zip(names, (*key, count), strict=True)) for key, count in self._counts.items()]
+        return Sample(list(chosen.values()), self._total, counts, self._failures.most_common())
 
     def _close(self) -> None:
         if not (traces := self._current):
             return
-        self._current, self.total = [], self.total + 1
-        kinds = ["eval" if traces[0].split == "eval" else "train"]
-        if any(t.annotation.behaviours.get("reflection") or _is_revised(t) or t.is_error for t in traces):
-            kinds.append("rare")
-        for kind in kinds:
-            heapq.heappush(self._kept[kind], (self._random.random(), self.total, traces))
-            if len(self._kept[kind]) > GROUPS_OF_EACH_KIND:
-                heapq.heappop(self._kept[kind])
+        self._current, self._total = [], self._total + 1
+        group, kinds = episodes.group_view(traces), set[str]()
+        for rollout in group["rollouts"]:
+            if failure := rollout["failure"]:
+                is_kept = failure in self._failures or len(self._failures) < MOST_FAILURES
+                failure = rollout["failure"] = failure if is_kept else "another reason"
+                self._failures[failure] += 1
+            self._counts[group["step"], group["teaches"], rollout["verdict"], failure, tuple(rollout["tags"])] += 1
+            kinds.update(rollout["tags"], ["error"] * (rollout["verdict"] == "error"))
+        size = len(json.dumps(group, ensure_ascii=False))
+        entry = _Entry(self._random.random(), self._total, size, group)
+        self._any[_ANY[group["heldOut"]]].offer(entry)
+        for kind in sorted(kinds.difference(episodes.UNMARKED)):
+            self._kinds[kind].offer(entry)
+
+
+def _take(reservoir: _Reservoir, allowance: float, chosen: dict[int, Group]) -> float:
+    """Adds groups to `chosen`, at least one, and returns their size."""
+    taken, used = list[_Entry](), 0
+    for entry in sorted(reservoir.entries, reverse=True):
+        if entry.number not in chosen:
+            if taken and used + entry.size > allowance:
+                break
+            taken.append(entry)
+            used += entry.size
+    chosen |= {entry.number: entry.group for entry in sorted(taken, key=lambda entry: entry.number)}
+    return used
 
 
 def _key(trace: Trace) -> tuple[object, ...]:
     return trace.step, trace.split, trace.group, trace.problem
-
-
-def _group(traces: Sequence[Trace]) -> Group:
-    first = traces[0]
-    about = {"step": first.step, "heldOut": first.split == "eval", "prompt": _cut(first.task.text, 1500)}
-    return about | {"answer": _cut(first.task.answer_text, 200), "rollouts": list(map(_rollout, traces))}
-
-
-def _is_revised(trace: Trace) -> bool:
-    return trace.annotation.revision not in ("none", "unknown")
-
-
-def _rollout(trace: Trace) -> dict[str, Any]:
-    found = trace.annotation
-    pieces: list[tuple[str, str]] = []
-    for turn, (action, observation) in enumerate(trace.earlier_turns):
-        pieces += _marked(action, [span for span in found.spans if span.turn == turn])
-        pieces.append((_cut(prompt_text(observation), 1000), "observation"))
-    pieces += _marked(trace.completion, [span for span in found.spans if span.turn is None])
-    tags = [name for name, count in found.behaviours.items() if count]
-    if _is_revised(trace):
-        tags.append(found.revision)
-    if trace.cut_off:
-        tags.append("cut_off")
-    verdict = "error" if trace.is_error else {True: "right", False: "wrong", None: "unscored"}[trace.correct]
-    known = {"reward": trace.reward, "advantage": trace.advantage}
-    numbers = {name: f"{value:.3g}" for name, value in known.items() if value is not None}
-    return {"pieces": pieces, "tags": tags, "verdict": verdict, "reason": trace.reason[:400], "numbers": numbers}
-
-
-def _marked(text: str, spans: Sequence[Highlight]) -> list[tuple[str, str]]:
-    """The text as (piece, kind) pairs. It is split here because JavaScript counts characters differently."""
-    shown = [span for span in spans if span.behaviour not in _UNMARKED]
-    shown.sort(key=lambda span: (span.start, span.behaviour != "self_correction"))
-    pieces, at = [], 0
-    for span in shown:
-        if at <= span.start < LONGEST_TEXT:
-            pieces += [
-                (text[at : span.start], ""),
-                (text[span.start : (at := min(span.end, LONGEST_TEXT))], span.kind),
-            ]
-    pieces.append((text[at:LONGEST_TEXT], ""))
-    if len(text) > LONGEST_TEXT:
-        pieces += [
-            (f"{max(0, len(text) - LONGEST_TEXT - 500):,} characters left out", "observation"),
-            (text[max(LONGEST_TEXT, len(text) - 500) :], ""),
-        ]
-    return [piece for piece in pieces if piece[0]]
-
-
-def _cut(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[:limit] + "…"

@@ -19,6 +19,11 @@ class Estimate:
     low: float
     high: float
 
+    @property
+    def is_within_chance(self) -> bool:
+        """Of a difference: its interval holds 0."""
+        return self.low <= 0 <= self.high
+
 
 @dataclass(frozen=True)
 class Ratio:
@@ -121,7 +126,7 @@ def pass_at_k(samples: int, right: int, k: int) -> float:
     return 1 - math.comb(samples - right, k) / math.comb(samples, k)
 
 
-def pass_rates(table: Table) -> dict[str, Estimate]:
+def pass_rates(table: Table) -> dict[str, Ratio]:
     """pass@1, pass@k for powers of two up to the fewest samples of any problem, and majority vote."""
     table = table.where(~np.isnan(table["correct"]))
     if not len(table):
@@ -134,8 +139,7 @@ def pass_rates(table: Table) -> dict[str, Estimate]:
     values = {f"pass@{k}": [pass_at_k(len(g), int(table["correct"][g].sum()), k) for g in groups] for k in ks}
     if fewest > 2 and not np.isnan(table["answer"]).all():
         values["majority vote"] = [_majority(table["correct"][group], table["answer"][group]) for group in groups]
-    estimates = {name: share_estimate(Ratio.of(problems, np.array(each))) for name, each in values.items()}
-    return {name: estimate for name, estimate in estimates.items() if estimate}
+    return {name: Ratio.of(problems, np.array(each)) for name, each in values.items()}
 
 
 def _majority(correct: Numbers, answers: Numbers) -> float:

@@ -9,16 +9,29 @@ from typing import Literal
 import numpy as np
 
 from grpo_env.evals.analysis import Behaviour
+from grpo_env.evals.detectors.classifier import KnownError
 from grpo_env.evals.statistics import estimates
 from grpo_env.evals.statistics.estimates import Estimate, Ratio, difference
 from grpo_env.evals.statistics.table import Table
 
-Outcome = Literal["absent", "present from the start", "emerged", "amplified", "declined", "too little data"]
+Outcome = Literal[
+    "emerged",
+    "amplified",
+    "rose and fell",
+    "declined",
+    "present from the start",
+    "absent",
+    "too little data",
+    "not measured",
+]
+MOVED = ("emerged", "amplified", "rose and fell", "declined")
 
 FEWEST_PROBLEMS = 20
 CONFIDENCE = 0.99  # stricter than the bands, because several behaviours are tested at once
 LEAST_CHANGE = 0.1  # relative
 RARE = 0.02
+LEAST_PEAK = 0.1  # of the traces, above both ends
+MOST_POINTS = 80
 
 
 @dataclass(frozen=True)
@@ -43,6 +56,38 @@ class Finding:
     rate_before: float | None  # for each 1,000 tokens or words
     rate_after: float | None
     note: str = ""
+    detector: KnownError | None = None
+
+
+@dataclass(frozen=True)
+class Window:
+    """The traces of one step, or of neighbouring steps that are pooled."""
+
+    first: int
+    last: int
+    table: Table
+
+    @property
+    def middle(self) -> int:
+        return (self.first + self.last) // 2
+
+    @property
+    def label(self) -> str:
+        return steps_label(self.first, self.last)
+
+
+def steps_label(first: int, last: int) -> str:
+    return f"step {first:,}" if first == last else f"steps {first:,}–{last:,}, pooled"
+
+
+def windows(table: Table) -> list[Window]:
+    """Steps are pooled where there are many, or few problems in each."""
+    if not (steps := table.steps()):
+        return []
+    groups = len(np.unique(np.stack([table["problem"], np.nan_to_num(table["step"])], 1), axis=0))
+    points = max(min(len(steps), 2), min(len(steps), MOST_POINTS, groups // FEWEST_PROBLEMS))
+    parts = np.array_split(np.array(steps), points)
+    return [Window(int(part[0]), int(part[-1]), table.where(np.isin(table["step"], part))) for part in parts]
 
 
 def ends(table: Table) -> Ends:
@@ -66,42 +111,63 @@ def ends(table: Table) -> Ends:
     return Ends(table.where(table["step"] <= steps[width - 1]), table.where(table["step"] >= steps[-width]), basis)
 
 
-def direction(before: Ratio, after: Ratio) -> int:
+def direction(before: Ratio, after: Ratio, confidence: float = CONFIDENCE) -> int:
     """1 for a rise, −1 for a fall, and 0 where the change is small or within chance."""
     if math.isnan(before.value) or math.isnan(after.value):
         return 0
-    change = difference(before, after, CONFIDENCE)
+    change = difference(before, after, confidence)
     if abs(change.value) < LEAST_CHANGE * abs(before.value):
         return 0
     return int(change.low > 0) - int(change.high < 0)
 
 
-def find(behaviour: Behaviour, sides: Ends, unit: str, prompts: str, verifiers: Sequence[str]) -> Finding:
+def change_in_accuracy(sides: Ends) -> Estimate | None:
+    before, after = (estimates.mean(table, table["correct"]) for table in (sides.before, sides.after))
+    return difference(before, after, 0.95) if sides.is_enough and not math.isnan(before.value + after.value) else None
+
+
+def find(behaviour: Behaviour, sides: Ends, courses: Sequence[Sequence[Window]], unit: str) -> Finding:
+    """`courses` are the windows of each split, in which to look for a peak."""
     name, tables = behaviour.name, (sides.before, sides.after)
-    shares = [estimates.share(table, name) for table in tables]
     rates = [estimates.rate(table, name, unit) for table in tables]
-    before, after = map(estimates.share_estimate, shares)
-    notes = []
-    if behaviour.asked_by and re.search(behaviour.asked_by, prompts, re.IGNORECASE):
-        notes.append("The prompt asks for it.")
-    if name in verifiers or (
-        behaviour.asked_by and any(re.search(behaviour.asked_by, each, re.IGNORECASE) for each in verifiers)
-    ):
-        notes.append("The reward pays for it, or against it.")
-    outcome: Outcome = "too little data"
+    before, after = (estimates.share_estimate(estimates.share(table, name)) for table in tables)
+    outcome: Outcome = "too little data" if after else "not measured"
+    note = ""
     if sides.is_enough and before and after:
-        trend = direction(*shares)
-        if not behaviour.whole:  # longer traces hold more of everything, so both the count and the rate must move
-            trend, by_rate = (
-                direction(*(estimates.mean(table, table.count(name)) for table in tables)),
-                direction(*rates),
-            )
-            if trend and trend != by_rate:
-                notes.append("Its count in a trace moved with the length; its rate did not.")
-                trend = 0
+        trend, by_rate = _trends(behaviour, *tables, unit)
+        if trend and trend != by_rate:
+            trend, note = 0, "Its count in a trace moved with the length; its rate did not."
         outcome = _outcome(before.value, after.value, trend)
+        if peak := next(filter(None, (_peak(behaviour, course, unit) for course in courses)), None):
+            outcome, note = (
+                "rose and fell",
+                f"It peaked at {estimates.share(peak.table, name).value:.0%} ({peak.label}).",
+            )
     rate_before, rate_after = (None if behaviour.whole or math.isnan(ratio.value) else ratio.value for ratio in rates)
-    return Finding(name, outcome, before, after, rate_before, rate_after, " ".join(notes))
+    return Finding(name, outcome, before, after, rate_before, rate_after, note)
+
+
+def _trends(behaviour: Behaviour, before: Table, after: Table, unit: str, confidence: float = CONFIDENCE) -> list[int]:
+    """Of its count in a trace, and of its rate. Longer traces hold more of everything, so both must move."""
+    name = behaviour.name
+    if behaviour.whole:
+        return [direction(estimates.share(before, name), estimates.share(after, name), confidence)] * 2
+    counts = (estimates.mean(table, table.count(name)) for table in (before, after))
+    rates = (estimates.rate(table, name, unit) for table in (before, after))
+    return [direction(first, second, confidence) for first, second in (counts, rates)]
+
+
+def _peak(behaviour: Behaviour, course: Sequence[Window], unit: str) -> Window | None:
+    """A stretch that stands above both ends. The highest of many is high by luck, so the test is strict."""
+    if len(course) < 3 or min(window.table.problems() for window in (course[0], course[-1])) < FEWEST_PROBLEMS // 2:
+        return None
+    shares = np.nan_to_num([estimates.share(window.table, behaviour.name).value for window in course])
+    top = 1 + int(shares[1:-1].argmax())
+    if shares[top] < max(shares[0], shares[-1]) + LEAST_PEAK:
+        return None
+    confidence = 1 - (1 - CONFIDENCE) / (len(course) - 2)
+    trends = (_trends(behaviour, end.table, course[top].table, unit, confidence) for end in (course[0], course[-1]))
+    return course[top] if all(trend == [1, 1] for trend in trends) else None
 
 
 def _outcome(before: float, after: float, trend: int) -> Outcome:

@@ -2,19 +2,20 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from grpo_env.evals.analysis import REVISIONS, Behaviour
+from grpo_env.evals.detectors.classifier import known_errors
 from grpo_env.evals.statistics import estimates, findings
-from grpo_env.evals.statistics.estimates import Association, Estimate
-from grpo_env.evals.statistics.findings import Difficulty, Finding
+from grpo_env.evals.statistics.estimates import Association, Estimate, Ratio
+from grpo_env.evals.statistics.findings import Difficulty, Ends, Finding, Window
+from grpo_env.evals.statistics.phrases import Phrases
 from grpo_env.evals.statistics.table import Table, TableBuilder
 from grpo_env.evals.traces import Trace
 
-MOST_POINTS = 80
 PROMPTS_READ = 200
 _DERIVED = (Behaviour("wrong_to_right", bool, whole=True, asked_by="retry"), Behaviour("cut_off", bool, whole=True))
 
@@ -37,6 +38,11 @@ class Summary:
     pass_rates: dict[str, Estimate]
     curves: dict[str, dict[str, Curve]]  # by split, then by measure
     by_label: dict[str, dict[str, float]]
+    accuracy_change: Estimate | None
+    scored_by: list[str]  # the source's own columns that said which traces are right
+    pass_rates_at_start: dict[str, Estimate]
+    pass_rate_changes: dict[str, Estimate]
+    step_labels: dict[str, dict[int, str]]  # by split: which steps each point of a curve stands for
 
 
 class Summariser:
@@ -52,11 +58,18 @@ class Summariser:
         self._behaviours, self._instructions, self._verifiers = behaviours, instructions, verifiers
         self._builder = TableBuilder([behaviour.name for behaviour in behaviours], label_column)
         self._prompts: set[str] = set()
+        self._scored_by: set[str] = set()
+        self._phrases = Phrases([behaviour.name for behaviour in behaviours if not behaviour.whole])
 
     def add(self, trace: Trace) -> None:
         self._builder.add(trace)
+        self._phrases.add(trace)
+        self._scored_by.add(trace.scored_by)
         if len(self._prompts) < PROMPTS_READ:
             self._prompts.add(trace.task.text[:2000])
+
+    def ends(self) -> Ends:
+        return findings.ends(self._builder.build())
 
     def summary(self) -> Summary:
         table = self._builder.build()
@@ -64,7 +77,13 @@ class Summariser:
         measured = [b for b in (*self._behaviours, *_DERIVED) if not np.isnan(table.count(b.name)).all()]
         associations = {b.name: estimates.association(table, b.name) for b in self._behaviours if b in measured}
         splits = {"held-out": table.where(table["held_out"] == 1), "training": table.where(table["held_out"] == 0)}
+        courses = {name: course for name, part in splits.items() if (course := findings.windows(part))}
         before, after = sides.before, sides.after
+        passed_before, passed_after = estimates.pass_rates(before), estimates.pass_rates(after)
+        found = [
+            self._explained(findings.find(b, sides, list(courses.values()), unit), b, table)
+            for b in (*self._behaviours, *(derived for derived in _DERIVED if derived in measured))
+        ]
         return Summary(
             traces=len(table),
             unit=unit,
@@ -72,27 +91,47 @@ class Summariser:
             is_enough=sides.is_enough,
             accuracy=(_accuracy(before), _accuracy(after)),
             thinking_words=(_mean(before, "thinking_words"), _mean(after, "thinking_words")),
-            findings=[findings.find(b, sides, unit, self._asked(b), self._verifiers) for b in measured],
+            findings=found,
             seen={b.name: int((table.count(b.name) > 0).sum()) for b in measured},
             revisions=dict(Counter(REVISIONS[int(code)] for code in table["revision"])),
-            associations={name: found for name, found in associations.items() if found},
+            associations={name: link for name, link in associations.items() if link},
             difficulty=findings.length_by_difficulty(sides, self._builder.levels),
-            pass_rates=estimates.pass_rates(after),
-            curves={name: _curves(part, measured, unit) for name, part in splits.items() if part.steps()},
+            pass_rates=_shares(passed_after),
+            curves={name: _curves(course, measured, unit) for name, course in courses.items()},
             by_label={
                 label: _overview(table.where(table["label"] == code), measured, unit)
                 for label, code in self._builder.labels.items()
             },
+            accuracy_change=findings.change_in_accuracy(sides),
+            scored_by=sorted(self._scored_by - {""}),
+            pass_rates_at_start=_shares(passed_before),
+            pass_rate_changes={
+                name: estimates.difference(passed_before[name], ratio, 0.95)
+                for name, ratio in passed_after.items()
+                if name in passed_before and sides.is_enough
+            },
+            step_labels={name: {w.middle: w.label for w in course} for name, course in courses.items()},
         )
 
-    def _asked(self, behaviour: Behaviour) -> str:
-        """The wording that most prompts share. One problem that happens to say "verify" asks for nothing."""
-        asking = [
-            prompt
-            for prompt in self._prompts
-            if behaviour.asked_by and re.search(behaviour.asked_by, prompt, re.IGNORECASE)
-        ]
-        return self._instructions + "\n" + (asking[0] if 2 * len(asking) > len(self._prompts) else "")
+    def _explained(self, finding: Finding, behaviour: Behaviour, table: Table) -> Finding:
+        """With all that a reader must know before believing it."""
+        name, notes = behaviour.name, [finding.note]
+        asks = re.compile(behaviour.asked_by or "(?!)", re.IGNORECASE).search
+        # One problem that happens to say "verify" asks for nothing, so most prompts must.
+        if asks(self._instructions) or 2 * sum(bool(asks(prompt)) for prompt in self._prompts) > len(self._prompts):
+            notes.append("The prompt asks for it.")
+        if name in self._verifiers or any(map(asks, self._verifiers)):
+            notes.append("The reward pays for it, or against it.")
+        if name != "r1_words":
+            notes.append(self._phrases.warning(name))
+        if missing := int(np.isnan(table.count(name)).sum()) if name != "cut_off" else 0:
+            why = f"it reads only {' and '.join(behaviour.languages)}" if behaviour.languages else "its detector failed"
+            why = "they are cut off, or have no gold answer" if name in REVISIONS else why
+            notes.append(f"Not measured in {missing:,} of {len(table):,} traces: {why}.")
+        is_ours = behaviour.detect.__module__.startswith("grpo_env.")
+        return replace(
+            finding, note=" ".join(filter(None, notes)), detector=known_errors().get(name) if is_ours else None
+        )
 
 
 def _accuracy(table: Table) -> Estimate | None:
@@ -103,14 +142,14 @@ def _mean(table: Table, column: str) -> Estimate | None:
     return estimates.mean(table, table[column]).estimate()
 
 
-def _curves(table: Table, behaviours: Sequence[Behaviour], unit: str) -> dict[str, Curve]:
-    """Where there are many steps, or few problems in each, neighbouring steps are pooled into one point."""
-    steps = table.steps()
-    groups = len(np.unique(np.stack([table["problem"], np.nan_to_num(table["step"])], 1), axis=0))
-    points = max(min(len(steps), 2), min(len(steps), MOST_POINTS, groups // findings.FEWEST_PROBLEMS))
+def _shares(ratios: dict[str, Ratio]) -> dict[str, Estimate]:
+    return {name: estimate for name, ratio in ratios.items() if (estimate := estimates.share_estimate(ratio))}
+
+
+def _curves(windows: Sequence[Window], behaviours: Sequence[Behaviour], unit: str) -> dict[str, Curve]:
     curves: dict[str, Curve] = {}
-    for window in np.array_split(np.array(steps), points):
-        part = table.where(np.isin(table["step"], window))
+    for window in windows:
+        part = window.table
         measures = {"accuracy": _accuracy(part), "length": _mean(part, unit)}
         for behaviour in behaviours:
             measures[f"{behaviour.name}/share"] = estimates.share_estimate(estimates.share(part, behaviour.name))
@@ -118,7 +157,7 @@ def _curves(table: Table, behaviours: Sequence[Behaviour], unit: str) -> dict[st
                 measures[f"{behaviour.name}/rate"] = estimates.rate(part, behaviour.name, unit).estimate()
         for name, estimate in measures.items():
             if estimate:
-                curves.setdefault(name, []).append((round(window.mean()), estimate))
+                curves.setdefault(name, []).append((window.middle, estimate))
     return curves
 
 
@@ -126,36 +165,3 @@ def _overview(table: Table, behaviours: Sequence[Behaviour], unit: str) -> dict[
     overview = {"traces": len(table), unit: float(table[unit].mean())}
     overview |= {behaviour.name: estimates.share(table, behaviour.name).value for behaviour in behaviours}
     return overview | {"reflection/rate": estimates.rate(table, "reflection", unit).value}
-
-
-def percent(estimate: Estimate | None) -> str:
-    return "–" if estimate is None else f"{estimate.value:.1%} ({estimate.low:.1%} to {estimate.high:.1%})"
-
-
-def as_text(summary: Summary) -> Iterator[str]:
-    def change(before: Estimate | None, after: Estimate | None) -> str:
-        return (f"{before.value:.1%} -> " if before else "") + percent(after)
-
-    yield f"{summary.traces:,} traces. {summary.basis}"
-    if summary.accuracy[1]:
-        yield f"  {'accuracy':<17}{change(*summary.accuracy)}"
-    for found in summary.findings:
-        rate = "" if found.rate_after is None else f", {found.rate_after:.2f} in 1,000 {summary.unit}"
-        outcome = f"{found.outcome}: " if found.before else ""
-        yield f"  {found.behaviour:<17}{outcome}{change(found.before, found.after)}{rate}. {found.note}".rstrip()
-    yield "revisions: " + ", ".join(f"{summary.revisions.get(name, 0):,} {name}" for name in REVISIONS)
-    if len(summary.pass_rates) > 1:
-        yield ", ".join(f"{name} {estimate.value:.1%}" for name, estimate in summary.pass_rates.items())
-    for name, link in summary.associations.items():
-        yield (
-            f"association: accuracy is {link.accuracy_with:.1%} with {name} and {link.accuracy_without:.1%} "
-            f"without, in {link.groups} groups"
-        )
-    if summary.difficulty:
-        yield f"{summary.difficulty.finding} (By {summary.difficulty.basis}.)"
-    for label, row in sorted(summary.by_label.items(), key=lambda item: -item[1]["reflection"]):
-        yield (
-            f"  {label[:32]!r:<35}{row['traces']:>6} traces {row[summary.unit]:>6.0f} {summary.unit}  "
-            f"reflection {row['reflection']:>4.0%} "
-            f"({row['reflection/rate']:.1f} in 1,000)  self-correction {row['self_correction']:>4.0%}"
-        )

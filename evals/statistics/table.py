@@ -42,6 +42,11 @@ class Table:
     def __len__(self) -> int:
         return len(self["step"])
 
+    @classmethod
+    def joined(cls, tables: Sequence["Table"]) -> "Table":
+        names = [name for name in tables[0].columns if all(name in table.columns for table in tables)]
+        return cls({name: np.concatenate([table[name] for table in tables]) for name in names})
+
     def where(self, keep: NDArray[np.bool_]) -> "Table":
         return Table({name: column[keep] for name, column in self.columns.items()})
 
@@ -89,7 +94,7 @@ class TableBuilder:
 
     def build(self) -> Table:
         names = [*_FIXED, *(f"behaviour/{name}" for name in self._behaviours)]
-        return Table(dict(zip(names, np.frombuffer(self._values).reshape(-1, len(names)).T, strict=True)))
+        return Table(dict(zip(names, np.array(self._values).reshape(-1, len(names)).T, strict=True)))
 
 
 def _code(codes: dict[str, int], value: object) -> int | None:

@@ -16,11 +16,12 @@ from grpo_env.data.columns import ColumnNames
 from grpo_env.data.sources import estimate_rows
 from grpo_env.environments.build import build_rubric
 from grpo_env.environments.settings import RubricSettings
-from grpo_env.errors import unknown
+from grpo_env.errors import RunError, unknown
 from grpo_env.evals.analysis import Analyst, analyse
 from grpo_env.evals.judge import Judge
-from grpo_env.evals.report.page import summariser_for
-from grpo_env.evals.statistics.summary import Summariser, as_text
+from grpo_env.evals.report.section import summariser_for
+from grpo_env.evals.statistics.summary import Summariser
+from grpo_env.evals.statistics.text import as_text
 from grpo_env.evals.traces import Trace, is_run
 from grpo_env.registry.host import PluginHost
 from grpo_env.runs.folder import Run, json_line
@@ -38,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--group-by", metavar="COLUMN", help="Also compare the values of a column, such as model.")
     parser.add_argument(
-        "--judge", metavar="URL", help="An OpenAI-compatible endpoint, to check a sample of the labels."
+        "--judge", metavar="URL", help="An OpenAI-compatible endpoint, which labels a sample to correct the rates by."
     )
     parser.add_argument("--judge-model", metavar="NAME", help="The model to ask there.")
     parser.add_argument("--judge-sample", metavar="N", type=int, default=50, help="Traces to send it. (default: 50)")
@@ -50,7 +51,9 @@ def add_trace_flags(parser: argparse.ArgumentParser) -> None:
         "--completion-column", metavar="TEXT", help="The column of completions, if it has no usual name."
     )
     add_flags(
-        parser, "the verifier that decides accuracy and revisions (default: math; for a run, its own)", RubricSettings
+        parser,
+        "the verifier that decides accuracy and revisions (default: the scores on file, or else math)",
+        RubricSettings,
     )
 
 
@@ -63,7 +66,7 @@ def read_traces(source: str, args: argparse.Namespace, host: PluginHost, analyst
         if keeps_own
         else build_rubric(settings.replace(verifier=settings.verifier or "math"), host) as rubric
     ):
-        yield from analyse(source, analyst, rubric, names)
+        yield from analyse(source, analyst, rubric, names, keeps_scores=not settings.verifier)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -81,14 +84,26 @@ def run(args: argparse.Namespace) -> int:
             if judge:
                 judge.show(trace)
         summary, stream = summariser.summary(), sys.stdout if args.out else sys.stderr
+        print(*as_text(summary), sep="\n", file=stream)
+        if summary.scored_by:
+            columns = ", ".join(map(repr, summary.scored_by))
+            print(
+                f"A trace counts as right where the file's {columns} is 1 or more; --verifier scores anew.", file=stream
+            )
+        elif summary.accuracy[1] and not is_run(args.source) and not hasattr(args, "verifier"):
+            print("Gold answers were compared by the math verifier; --verifier names another.", file=stream)
+        results, failure = dataclasses.asdict(summary), None
+        if judge:
+            try:
+                judged = judge.judge()
+                print(*judge.as_text(judged), sep="\n", file=stream)
+                results["judged"] = {label: dataclasses.asdict(each) for label, each in judged.items()}
+            except RunError as error:
+                failure = error  # raised once the files are whole
         if summary_file:
-            without_nan = json.loads(json.dumps(dataclasses.asdict(summary)), parse_constant=lambda _: None)
-            json.dump(without_nan, summary_file, indent=1)
-    print(*as_text(summary), sep="\n", file=stream)
-    if summary.accuracy[1] and not is_run(args.source) and not hasattr(args, "verifier"):
-        print("Gold answers were compared by the math verifier; --verifier names another.", file=stream)
+            json.dump(json.loads(json.dumps(results), parse_constant=lambda _: None), summary_file, indent=1)
+    if failure:
+        raise failure
     if args.group_by and not summary.by_label:
         raise unknown("column to group by", args.group_by, trace.row)
-    if judge:
-        print(*judge.agreement(), sep="\n", file=stream)
     return 0

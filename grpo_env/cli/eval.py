@@ -12,8 +12,9 @@ from grpo_env.cli.train import add_recipe_argument, load_recipe, train
 from grpo_env.environments.settings import EnvironmentSettings
 from grpo_env.errors import InputError
 from grpo_env.evals.analysis import behaviours
-from grpo_env.evals.report.page import run_section
-from grpo_env.evals.statistics.summary import as_text
+from grpo_env.evals.report.section import run_section
+from grpo_env.evals.statistics.intervention import effect_as_text
+from grpo_env.evals.statistics.text import as_text
 from grpo_env.evals.traces import is_run
 from grpo_env.registry.host import PluginHost
 from grpo_env.runs.folder import Run
@@ -23,8 +24,9 @@ from grpo_env.training.recipe import KEYS
 _SETTINGS = (
     "out seed eval_tasks eval_samples eval_temperature max_new_tokens top_p stop cut_off max_turns max_error_share"
 )
-_SETTINGS += " device precision sampler sample_tokens vllm_memory_share"
+_SETTINGS += " device precision sampler sample_tokens vllm_memory_share intervene"
 _NO_TRAINING = {"steps": 0, "kl_coef": 0.0, "lora_rank": 0, "audit": False, "log_to": [], "parallel": "ddp"}
+_NO_TRAINING |= {"warm_start_steps": 0}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -49,5 +51,6 @@ def run(args: argparse.Namespace) -> int:
         name, overrides = str(Run(home).config), {"sampler": "auto", "matmul": "auto"} | overrides
     recipe = load_recipe(name, overrides)
     finished = train(recipe)
-    print(*as_text(run_section(finished, behaviours(PluginHost(recipe.environment.plugin))).summary), sep="\n")
+    section = run_section(finished, behaviours(PluginHost(recipe.environment.plugin)))
+    print(*as_text(section.summary), *(effect_as_text(section.effect) if section.effect else ()), sep="\n")
     return 0

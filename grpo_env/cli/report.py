@@ -7,7 +7,8 @@ from pathlib import Path
 from grpo_env.cli.analyze import add_trace_flags, read_traces
 from grpo_env.errors import InputError
 from grpo_env.evals.analysis import Analyst
-from grpo_env.evals.report.page import BROWSER_BYTES, run_section, section, write_report
+from grpo_env.evals.report.page import write_report
+from grpo_env.evals.report.section import run_section, section
 from grpo_env.evals.statistics.summary import Summariser
 from grpo_env.evals.traces import is_run
 from grpo_env.registry.host import PluginHost
@@ -29,15 +30,13 @@ def run(args: argparse.Namespace) -> int:
     if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
         raise InputError(f"--out {out} is not an .html file. Name one, so that nothing else is overwritten.")
     analyst = Analyst(host := PluginHost(getattr(args, "plugin", ())))
-    sections, most_bytes = [], BROWSER_BYTES // len(args.sources)
+    sections, room = [], 1 / len(args.sources)
     for source in args.sources:
+        traces = read_traces(source, args, host, analyst)
         if is_run(source):
-            sections.append(run_section(Run(source), analyst.behaviours, most_bytes))
+            sections.append(run_section(Run(source), analyst.behaviours, traces, room))
         else:
-            traces = read_traces(source, args, host, analyst)
-            sections.append(
-                section(Path(source).name, "Traces", traces, Summariser(analyst.behaviours), {}, most_bytes)
-            )
+            sections.append(section(Path(source).name, traces, Summariser(analyst.behaviours), room))
     if len({each.name for each in sections}) < len(sections):
         sections = [dataclasses.replace(each, name=source) for each, source in zip(sections, args.sources, strict=True)]
     try:

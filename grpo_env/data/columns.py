@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from grpo_env.data.messages import read_messages
 from grpo_env.data.row import Row
 from grpo_env.errors import InputError, unknown
 from grpo_env.task import Prompt, Task, is_message, prompt_text
@@ -16,7 +17,16 @@ USUAL_NAMES = {
     "id": ("id", "task_id", "unique_id"),
     "prompt": ("prompt", "question", "problem", "messages", "instruction", "query", "text", "description", "input"),
     "answer": ("answer", "ground_truth", "final_answer", "gold", "gts", "reward_model", "target", "solution"),
-    "completion": ("completion", "response", "generation", "model_output", "output"),
+    "completion": (
+        "completion",
+        "response",
+        "generation",
+        "model_output",
+        "output",
+        "completions",
+        "responses",
+        "generations",
+    ),
 }
 _ALL_USUAL = frozenset(name for names in USUAL_NAMES.values() for name in names)
 _LOOKS_STRUCTURED = re.compile(r"""\s*(\[\s*[\["{\]]|\{\s*")""")
@@ -88,8 +98,12 @@ def to_task(row: Row, number: int, names: ColumnNames) -> Task:
 def to_completion(row: Row, names: ColumnNames) -> str | None:
     """The completion in a row, or None where the cell is null."""
     value = row.values[names.require(row, "completion")]
+    if messages := read_messages(value):
+        return prompt_text(messages)
+    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], str):
+        return value[0]
     if isinstance(value, list | dict):
-        return prompt_text(_read_prompt(value if isinstance(value, list) else [value], row.where))
+        raise InputError(f"{row.where}: expected one completion, as text or as chat messages.")
     return None if value is None else str(value)
 
 
@@ -107,6 +121,8 @@ def _read_prompt(value: Any, where: str) -> Prompt:
     messages = _structured(value)
     if isinstance(messages, list) and messages and all(map(is_message, messages)):
         return messages
+    if isinstance(messages, list) and (decoded := read_messages(messages)):
+        return decoded
     if isinstance(value, list | dict):
         raise InputError(f'{where}: expected text, or chat messages such as [{{"role": "user", "content": "..."}}].')
     return "" if value is None else str(value)

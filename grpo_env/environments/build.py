@@ -104,6 +104,7 @@ def _build_one(
         rubric = _rubric(settings, settings.verifier or base.verifiers, host, pool)
         tasks, held_out = _tasks(settings, base.tasks, base.held_out, rubric)
         env = Environment(tasks, rubric, held_out=held_out, template=base.template, name=member.label)
+        env.demonstrations = base.demonstrations
     elif isinstance(base, Environment):
         env = base
         env.name = member.label if member.name else env.name

@@ -1,7 +1,7 @@
 """The environment: it puts a task to the model, and answers each of the model's turns."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -23,12 +23,14 @@ class TaskSet:
     """What an environment plugin usually returns: defaults that a recipe or flags may override.
 
     `tasks` and `held_out` may name a file or a Hub data set, which is read only if nothing overrides it.
+    `demonstrations` are for a warm start: rows with a `prompt` and a `completion`, or with `messages`.
     """
 
     tasks: TaskData
     verifiers: Sequence[CriterionLike]
     held_out: TaskData | None = None
     template: Template | str = "plain"
+    demonstrations: Sequence[Mapping[str, Any]] = ()
 
 
 class Environment(GymInterface):
@@ -39,6 +41,7 @@ class Environment(GymInterface):
 
     settings: EnvironmentSettings | None = None  # what `make` built it from, if a recipe can say that
     host: PluginHost | None = None
+    demonstrations: Sequence[Mapping[str, Any]] = ()  # for a warm start, as in a `TaskSet`
     answers_in_batches: ClassVar[bool] = False  # true of a subclass that overrides `advance`
 
     def __init__(

@@ -20,7 +20,7 @@ class Wrapper(Environment):
     """Leaves everything to `inner`, so a subclass overrides only what it changes: usually `respond`."""
 
     tasks, held_out, task_source = _of_inner("tasks"), _of_inner("held_out"), _of_inner("task_source")
-    rubric, template = _of_inner("rubric"), _of_inner("template")
+    rubric, template, demonstrations = _of_inner("rubric"), _of_inner("template"), _of_inner("demonstrations")
 
     def __init__(self, inner: Environment) -> None:
         GymInterface.__init__(self)

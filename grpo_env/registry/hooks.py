@@ -97,6 +97,6 @@ class Decorator:
 
 verifier = Decorator("verifier", "timeout", "in_host", "concurrency", "on_timeout")
 environment = Decorator("environment")
-behaviour = Decorator("behaviour", "asked_by", "whole")
+behaviour = Decorator("behaviour", "asked_by", "whole", "languages")
 probe = Decorator("probe")
 reader = Decorator("reader")

@@ -5,12 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from grpo_env.data.columns import ColumnNames, to_task
+from grpo_env.data.messages import message_text
 from grpo_env.data.row import Row
 from grpo_env.errors import RunError
 from grpo_env.registry.hooks import Definition, name_of, verifier
 from grpo_env.rewards.rubric import CriterionLike, Rubric
 from grpo_env.rewards.verdict import Verdict
-from grpo_env.task import Task, prompt_text
+from grpo_env.task import Task
 
 RubricLike = Rubric | Sequence[CriterionLike] | CriterionLike
 
@@ -30,7 +31,7 @@ def to_trl(rubric: RubricLike) -> Callable[..., list[float | None]]:
         rows = [
             {name: cells[at] for name, cells in columns.items()} | {"prompt": prompts[at]} for at in range(len(prompts))
         ]
-        texts = [reply if isinstance(reply, str) else prompt_text(reply[-1:]) for reply in completions]
+        texts = [_opened(reply if isinstance(reply, str) else message_text(reply[-1])) for reply in completions]
         return [reward.score for reward in scorer.score(texts, [_task(row) for row in rows])]
 
     return grpo_env_rubric
@@ -75,6 +76,11 @@ def from_trl(function: Callable[..., Any], *, chat: bool = False, name: str | No
 
     wrapped.__doc__ = function.__doc__
     return verifier(wrapped, name=name or name_of(function))
+
+
+def _opened(reply: str) -> str:
+    """TRL leaves out a `<think>` that the chat template wrote."""
+    return f"<think>{reply}" if "</think>" in reply and "<think>" not in reply else reply
 
 
 def _task(values: dict[str, Any]) -> Task:

@@ -31,6 +31,11 @@ def thinking(reply: str) -> str:
     return reply.rpartition("</think>")[0].replace("<think>", "", 1) if "</think>" in reply else reply
 
 
+def count_words(text: str) -> int:
+    """Chinese and Japanese have no spaces, so there two characters count as a word."""
+    return len(text.split()) + (0 if text.isascii() else len(_IDEOGRAPH.findall(text)) // 2)
+
+
 def tagged_answers(text: str) -> list[str | None]:
     """The content of each `<answer>` block, with None for one that is never closed."""
     blocks = [part.partition("</answer>") for part in text.split("<answer>")[1:]]
@@ -84,11 +89,14 @@ def harmless_reply(task: Task) -> str:
 
 def repeated_stretches(text: str, words: int) -> list[tuple[int, int]]:
     """Where the text repeats a run of that many words. Without spaces, two ideographs or five letters are a word."""
+    tokens = text.split()
+    runs = list(zip(*(tokens[shift:] for shift in range(words)), strict=False))
+    if len(set(runs)) == len(runs) and max(map(len, tokens), default=0) <= LONGEST_WORD and not _IDEOGRAPH.search(text):
+        return []
     found = list(re.finditer(r"\S+", text))
-    tokens = [word[0] for word in found]
     seen: set[object] = set()
     repeats = []
-    for at, run in enumerate(zip(*(tokens[shift:] for shift in range(words)), strict=False)):
+    for at, run in enumerate(runs):
         if run in seen:
             repeats.append((found[at].start(), found[at + words - 1].end()))
         seen.add(run)

@@ -20,7 +20,7 @@ from grpo_env.errors import InputError
 from grpo_env.runs.atomic import PARTIAL, atomically, remove
 from grpo_env.runs.manifest import FORMAT_VERSION, Manifest
 from grpo_env.runs.paths import anchor
-from grpo_env.runs.records import RolloutRecord, Split, damaged
+from grpo_env.runs.records import Cut, Intervention, RolloutRecord, Split, damaged
 from grpo_env.stored import Stored
 from grpo_env.task import Task
 
@@ -35,6 +35,12 @@ class Run:
         self.metrics, self.report = self.path / "metrics.jsonl", self.path / "report.html"
         self.rollouts, self.checkpoints = self.path / "rollouts", self.path / "checkpoints"
         self.model, self.columns = self.path / "model", self.path / "columns"
+        self.intervention = self.path / "intervention.jsonl"
+
+    @property
+    def warm_start(self) -> "Run":
+        """The warm start's own metrics, its checkpoint while it lasts, and then its model."""
+        return Run(self.path / "warm-start")
 
     @classmethod
     def of_checkpoint(cls, folder: Path) -> tuple["Run", int]:
@@ -69,6 +75,11 @@ class Run:
             )
         except TypeError:
             raise InputError(f"{self.manifest} is damaged. Restore it from a copy.") from None
+
+    def how_to_resume(self) -> str:
+        if not self.description().reruns_from_config:
+            return "To go on, run its script again with trainer.train(resume=True)."
+        return f"Go on with: grpo-env train --resume {self.path}"
 
     def read_config(self) -> dict[str, Any]:
         """The run's settings, with paths that lead to its inputs from where it is now."""
@@ -158,6 +169,19 @@ class Run:
                 file.write(json_line({"group": number, **first.to_row(), "columns": self._kept(first.task.columns)}))
                 file.writelines(json_line({"group": number, **record.to_row()}) for record in others)
 
+    def write_intervention(self, records: Iterable[Intervention]) -> None:
+        with atomically(self.intervention) as path, path.open("w", encoding="utf-8") as file:
+            file.writelines(json_line(dataclasses.asdict(record)) for record in records)
+
+    def read_intervention(self) -> list[Intervention]:
+        if not self.intervention.exists():
+            return []
+        try:
+            rows = map(json.loads, self.intervention.read_bytes().splitlines())
+            return [Intervention(**row | {"cuts": [Cut(**cut) for cut in row["cuts"]]}) for row in rows]
+        except (ValueError, TypeError, KeyError):
+            raise damaged(str(self.intervention)) from None
+
     def _kept(self, columns: Mapping[str, Any]) -> dict[str, Any]:
         """A large column is written once for the whole run, and rollouts name its file."""
         kept = dict(columns)
@@ -183,6 +207,7 @@ class Run:
         for written, _, path in self.rollout_files():
             if written > step:
                 path.unlink()
+                self.intervention.unlink(missing_ok=True)
 
     def amend_metrics(self, step: int, more: Mapping[str, Any]) -> None:
         self._write_metrics({**row, **more} if row["step"] == step else row for row in self.read_metrics())
@@ -191,8 +216,9 @@ class Run:
         """Take another run's logs up to `step`, and its checkpoint there."""
         self._write_metrics(row for row in origin.read_metrics() if row["step"] <= step)
         self.rollouts.mkdir(exist_ok=True)
-        if origin.columns.exists():
-            shutil.copytree(origin.columns, self.columns, dirs_exist_ok=True)
+        for theirs, ours in ((origin.columns, self.columns), (origin.warm_start.path, self.warm_start.path)):
+            if theirs.exists():
+                shutil.copytree(theirs, ours, dirs_exist_ok=True)
         for written, _, path in origin.rollout_files():
             if written <= step:
                 shutil.copyfile(path, self.rollouts / path.name)

@@ -22,3 +22,4 @@ class Manifest:
     rewards: dict[str, str] | None = None  # each part of the reward, and how it is set
     reference_checksum: int | None = None  # of the weights that the KL term holds the policy to
     base_checksum: int | None = None  # of the frozen weights under a LoRA adapter
+    demonstrations_hash: str | None = None

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-_PATH_KEYS = ("model", "data", "eval_data", "plugin")
+_PATH_KEYS = ("model", "data", "eval_data", "warm_start", "plugin")
 
 
 def anchor(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:

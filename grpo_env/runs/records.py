@@ -41,16 +41,25 @@ class Annotation:
     thinking_words: int = 0
     spans: Sequence[Highlight] = ()
     revision: Revision = "unknown"
+    revised_answers: Sequence[str] = ()  # the first and the last, where they differ
 
     def to_row(self) -> dict[str, Any]:
         spans = [{key: value for key, value in vars(span).items() if value is not None} for span in self.spans]
-        flags = {name: bool(self.behaviours.get(name)) for name in ("reflection", "self_correction")}
+        counts = {name: self.behaviours.get(name) for name in ("reflection", "self_correction")}
+        flags = {name: None if count is None else count > 0 for name, count in counts.items()}
         return flags | vars(self) | {"spans": spans}
 
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> "Annotation":
         spans = [Highlight(**span) for span in row["spans"]]
-        return cls(row["behaviours"], row["words"], row["thinking_words"], spans, row["revision"])
+        return cls(
+            row["behaviours"],
+            row["words"],
+            row["thinking_words"],
+            spans,
+            row["revision"],
+            row.get("revised_answers", ()),
+        )
 
 
 @dataclass(frozen=True)
@@ -99,6 +108,26 @@ class RolloutRecord:
             )
         except (KeyError, TypeError, ValueError, AttributeError):
             raise damaged(row.where) from None
+
+
+@dataclass(frozen=True)
+class Cut:
+    """A trace cut short, and the answer that the model gave from there."""
+
+    where: str
+    kept: int  # characters
+    answer: str
+    correct: bool
+
+
+@dataclass(frozen=True)
+class Intervention:
+    """A line of `intervention.jsonl`. The first cut is before the first reflection; without one, there are none."""
+
+    task_id: str
+    completion: str
+    correct: bool
+    cuts: Sequence[Cut]
 
 
 _STORED_AS_THEY_ARE = ("step", "split", "environment", "completion", "tokens", "cut_off", "advantage", "replaced")

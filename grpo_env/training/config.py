@@ -20,6 +20,15 @@ class GRPOConfig(Settings):
     group_size: int = Field(default=8, ge=2)
     """Completions for each task. They are ranked against each other, so it takes at least 2."""
 
+    warm_start: Source = None
+    """Demonstrations to train on first: a file of prompts and completions or of chat messages, or an earlier run."""
+    warm_start_steps: int | None = Field(default=None, ge=0)
+    """Updates in the warm start. By default, one pass over the file or the environment's own. 0 turns it off."""
+    warm_start_batch: int = Field(default=16, ge=1)
+    """Demonstrations in each update of the warm start, over all processes."""
+    warm_start_rate: float = Field(default=2e-5, ge=0)
+    """The warm start's peak learning rate. It rises for a tenth of the steps, and then falls to 0."""
+
     max_new_tokens: int = Field(default=2048, ge=1)
     """The token budget of a reply, or of each turn."""
     temperature: float = Field(default=1.0, gt=0)
@@ -46,6 +55,8 @@ class GRPOConfig(Settings):
     """ratio_k3 has the gradient of the KL; k3 is the published form; k1 regularises nothing."""
     updates_per_batch: int = Field(default=1, ge=1)
     """Optimiser steps on each batch of rollouts. Clipping acts only from the second."""
+    shuffle_rewards: bool = False
+    """A control: deal each group's rewards out at random before they become advantages. The logs keep the true ones."""
     max_refills: int = Field(default=3, ge=0)
     """Under dapo, how many times in a step groups of equal reward are replaced with new tasks."""
 
@@ -96,6 +107,8 @@ class GRPOConfig(Settings):
     """Completions for each held-out task. More than 1 needs an eval_temperature above 0."""
     eval_temperature: float = Field(default=0.0, ge=0)
     """0 decodes greedily."""
+    intervene: bool = False
+    """In the last evaluation, cut each trace before its first reflection, have the model answer there, and compare."""
     checkpoint_every: int = Field(default=50, ge=0)
     """Steps between checkpoints. There is always one at the end; 0 means only that."""
     keep_checkpoints: int = Field(default=2, ge=1)

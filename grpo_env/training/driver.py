@@ -27,16 +27,16 @@ def drive(loop: Loop, run: Run) -> None:
                 if signal or _is_due(step, config.checkpoint_every, config.steps):
                     _save(loop, run)
                 if signal and step < config.steps:
-                    raise Stopped(f"stopped and saved at step {step}. {_how_to_resume(run)}", signal)
+                    raise Stopped(f"stopped and saved at step {step}. {run.how_to_resume()}", signal)
         except Exception as error:
             _save_what_is_whole(loop, run, error)
             if isinstance(error, RunError | InputError):
                 kind = InputError if isinstance(error, InputError) else RunError
-                raise kind(f"{error} {_how_to_resume(run)}") from error
+                raise kind(f"{error} {run.how_to_resume()}") from error
             with contextlib.suppress(OSError):
                 warn(
                     f"the run failed, and its last checkpoint is of step {max(run.saved_steps(), default=0)}. "
-                    f"{_how_to_resume(run)}"
+                    f"{run.how_to_resume()}"
                 )
             raise
 
@@ -68,9 +68,3 @@ def _save(loop: Loop, run: Run) -> None:
 
 def _is_due(step: int, every: int, last: int) -> bool:
     return step == last or (every > 0 and step % every == 0)
-
-
-def _how_to_resume(run: Run) -> str:
-    if not run.description().reruns_from_config:
-        return "To go on, run its script again with trainer.train(resume=True)."
-    return f"Go on with: grpo-env train --resume {run.path}"

@@ -6,7 +6,7 @@ import hashlib
 import inspect
 import json
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib import metadata
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from grpo_env.runs.manifest import FORMAT_VERSION, Manifest
 from grpo_env.task import prompt_text
 from grpo_env.training.config import GRPOConfig
 from grpo_env.training.recipe import Recipe
+from grpo_env.training.rollouts.rollout import Rollout
 
 _PACKAGES = ("torch", "transformers", "sympy", "vllm", "peft")
 _OPTIONS_THAT_PAY_THE_SAME = ("workers", "sandbox", "plugin_readers")
@@ -66,6 +67,10 @@ def check_same_inputs(run: Run, now: Manifest) -> None:
     for name in ("seed", "lora_rank"):
         if (value := getattr(before, name)) != getattr(now, name):
             raise InputError(f"{run.path} began with {name} = {value}, and a resume cannot change that.")
+    if _differ(before.demonstrations_hash, now.demonstrations_hash):
+        raise InputError(
+            f"the demonstrations have changed in the middle of the warm start of {run.path}. Restore them."
+        )
     if _differ(before.base_checksum, now.base_checksum):
         raise InputError(
             f"the base model {now.model} has changed since {run.path} began, so its LoRA adapter no longer fits. "
@@ -97,7 +102,11 @@ def upgraded(before: Manifest, now: Manifest) -> Manifest:
     return dataclasses.replace(before, **missing, format_version=FORMAT_VERSION)
 
 
-def _differ(before: int | None, now: int | None) -> bool:
+def hash_tokens(rollouts: Iterable[Rollout]) -> str:
+    return hashlib.sha256(ascii([rollout.token_ids for rollout in rollouts]).encode()).hexdigest()
+
+
+def _differ(before: object, now: object) -> bool:
     return None not in (before, now) and before != now
 
 

@@ -11,9 +11,10 @@ from grpo_env.training.config import GRPOConfig
 from grpo_env.training.monitor.metrics import Metrics
 from grpo_env.training.monitor.recorder import Recorder
 from grpo_env.training.monitor.timing import timed
-from grpo_env.training.objective import group_advantages
+from grpo_env.training.objective import group_advantages, shuffled
 from grpo_env.training.rollouts.cut_off import rank_cut_offs_last
 from grpo_env.training.rollouts.error_watch import ErrorWatch, TooManyErrors
+from grpo_env.training.rollouts.intervention import intervene
 from grpo_env.training.rollouts.player import Player
 from grpo_env.training.rollouts.rollout import Group
 from grpo_env.training.rollouts.task_order import TaskOrder, evaluation_tasks
@@ -77,7 +78,10 @@ class Loop:
     def advantages(self, groups: Sequence[Group]) -> list[Group]:
         ranked = []
         for group in groups:
-            advantages = group_advantages([rollout.reward.score for rollout in group], self.learner.objective.z_score)
+            rewards = [rollout.reward.score for rollout in group]
+            if self.config.shuffle_rewards:
+                rewards = shuffled(rewards, self._seeds(f"shuffle {group[0].episode.task.id}", self.progress.step))
+            advantages = group_advantages(rewards, self.learner.objective.z_score)
             ranked.append([replace(rollout, advantage=each) for rollout, each in zip(group, advantages, strict=True)])
         return ranked
 
@@ -104,7 +108,13 @@ class Loop:
             self._refresh_sampler()
             own = self.world.share(tasks)
             groups = self.player.play(own, config.eval_samples, config.eval_temperature, self._seeds("eval", 0))
-            metrics = self.recorder.rollouts(self.score(groups, step, "eval"), step, "eval")
+            groups = self.score(groups, step, "eval")
+            metrics = self.recorder.rollouts(groups, step, "eval")
+            if config.intervene and step == config.steps:
+                self.recorder.doing("answering from before each first reflection")
+                rollouts = list(itertools.chain(*groups))
+                codec = self.player.codec
+                self.recorder.intervention(intervene(rollouts, self.env, codec, self.sampler, config.max_new_tokens))
         return metrics | {"time/eval": self.recorder.stopwatch.seconds["eval"]}
 
     def _play(self, count: int, seeds: random.Random) -> list[Group]:

@@ -5,6 +5,7 @@ losses of micro-batches, and of processes, add up to the loss of the step howeve
 """
 
 import math
+import random
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -71,6 +72,13 @@ def group_advantages(rewards: Sequence[float | None], z_score: bool) -> list[flo
     mean = statistics.mean(scored)
     scale = statistics.stdev(scored) + 1e-8 if z_score else 1.0
     return [0.0 if reward is None else (reward - mean) / scale for reward in rewards]
+
+
+def shuffled(rewards: Sequence[float | None], source: random.Random) -> list[float | None]:
+    """The same rewards in a random order. A missing one keeps its place."""
+    scored = [reward for reward in rewards if reward is not None]
+    dealt = iter(source.sample(scored, len(scored)))
+    return [None if reward is None else next(dealt) for reward in rewards]
 
 
 def loss(objective: Objective, logprobs: Tensor, tokens: Tokens, totals: Totals) -> Tensor:

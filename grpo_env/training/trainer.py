@@ -2,9 +2,10 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,8 @@ import gymnasium
 from grpo_env.environments.build import make
 from grpo_env.environments.environment import Environment
 from grpo_env.errors import InputError
-from grpo_env.evals.report.page import run_section, write_report
+from grpo_env.evals.report.page import write_report
+from grpo_env.evals.report.section import run_section
 from grpo_env.runs.folder import Run
 from grpo_env.runs.manifest import Manifest
 from grpo_env.terminal import notice
@@ -33,13 +35,15 @@ from grpo_env.training.samplers.choice import choose_sampler, start_sampler
 from grpo_env.training.samplers.torch import matmul
 from grpo_env.training.update import checkpoints
 from grpo_env.training.update.learner import Learner
+from grpo_env.training.warm_start.demonstrations import is_wanted, read_demonstrations
+from grpo_env.training.warm_start.stage import as_rollout, warm_start
 from grpo_env.training.world import World
 
 
 class GRPOTrainer:
     """Trains `model`, which is a name, a folder or a loaded model, on an environment.
 
-    Creating it checks all that can be checked without the weights. A loaded model is trained in place, in fp32.
+    Creating it checks its inputs, as far as it can without the weights. A loaded model is trained in place, in fp32.
     """
 
     def __init__(
@@ -58,8 +62,11 @@ class GRPOTrainer:
         self.env = env if isinstance(env, Environment) else make(env)
         preflight.drop_unusable_tasks(self.env, config)
         preflight.check_answers_are_found(self.env)
-        if not config.steps and not (self.env.held_out and config.eval_tasks):
+        self._warms = is_wanted(self.env, config.warm_start, config.warm_start_steps)
+        if not config.steps and not self._warms and not (self.env.held_out and config.eval_tasks):
             raise InputError("there are no held-out tasks to evaluate. Give --eval-data.")
+        if config.intervene and not self.env.is_single_turn:
+            raise InputError("--intervene cuts a single reply, and this environment has several turns. Leave it out.")
         sinks.check_installed(config)
         if config.lora_rank:
             import_peft()
@@ -83,10 +90,12 @@ class GRPOTrainer:
         on from there in a new `config.out`.
         """
         with contextlib.closing(World(self._device)) as world, contextlib.closing(self.env):
+            if world.device.type == "cpu":
+                keep_freed_memory()
             run = Run(world.gather(self.config.out or _new_folder(self.env.name))[0])
             with self._open(run, world, resume) as loop:
                 drive(loop, run)
-                if self.config.steps:
+                if self.config.steps or self._warms:
                     loop.recorder.doing("saving the model")
                     with checkpoints.writing(run.model, world) as folder:
                         loop.learner.weights.export(folder)
@@ -98,7 +107,7 @@ class GRPOTrainer:
 
     @contextlib.contextmanager
     def _open(self, run: Run, world: World, resume: bool | str | Path) -> Iterator[Loop]:
-        """Nothing is written until the model and the sampler are up, so a failed start leaves no half-made run."""
+        """Nothing is written until there is something to keep, so a failed start leaves no half-made run."""
         config = self.config.replace(sampler=self._sampler_name)
         manifest, recipe = identity.describe_run(self._source.name, self.env, self.config)
         say = notice if world.is_writer else lambda message: None
@@ -115,7 +124,13 @@ class GRPOTrainer:
                 preflight.quick_audit(self.env)
             say(f"sampler: {config.sampler} ({self._sampler_reason})")
             say(f"preparing {self._source.name or 'the model'} on {world.device}")
-            learner, manifest = self._load(world, checkpoint, manifest)
+            source, claim = self._source, functools.cache(functools.partial(_claim, run, stack, is_new))
+            warmed = (origin.run if origin else run).warm_start.model
+            if self._warms and not warmed.exists() and not checkpoint:
+                manifest = self._warm_start(run, world, manifest, recipe, claim, say)
+            if warmed.exists():
+                source = source.with_weights(warmed)
+            learner, manifest = self._load(source, world, checkpoint, manifest)
             if origin:
                 identity.check_same_inputs(origin.run, manifest)
                 for change in identity.changes(origin.run.description(), manifest):
@@ -128,9 +143,7 @@ class GRPOTrainer:
 
             progress = checkpoints.read_progress(checkpoint) if checkpoint else checkpoints.Progress()
             if world.is_writer:
-                if is_new:
-                    stack.enter_context(run.lock())
-                    run.check_new()
+                claim()
                 if is_new and origin:
                     run.copy_from(origin.run, origin.step)
                 run.describe(manifest, recipe)
@@ -140,6 +153,33 @@ class GRPOTrainer:
             stack.enter_context(recorder.open(progress.step + 1 if checkpoint else 0))
             player = Player(self.env, self._codec, sampler, config)
             yield Loop(self.env, config, world, learner, sampler, player, recorder, progress)
+
+    def _warm_start(
+        self,
+        run: Run,
+        world: World,
+        manifest: Manifest,
+        recipe: str,
+        claim: Callable[[], None],
+        say: Callable[[str], None],
+    ) -> Manifest:
+        """Train on the demonstrations, and return the manifest with what identifies them."""
+        demonstrations, left_out = read_demonstrations(self.env, self.config.warm_start)
+        rollouts = [as_rollout(demonstration, self._codec) for demonstration in demonstrations]
+        manifest = dataclasses.replace(manifest, demonstrations_hash=identity.hash_tokens(rollouts))
+        if run.warm_start.saved_steps():
+            identity.check_same_inputs(run, manifest)
+        say(
+            f"warm start: {len(rollouts):,} demonstrations"
+            + (f", without {left_out:,} wrong or cut off" * bool(left_out))
+        )
+        world.gather(None)
+        if world.is_writer:
+            claim()
+            run.describe(manifest, recipe)
+        with explain_out_of_memory("the warm start", "the model's size, or use --lora-rank or --parallel fsdp"):
+            warm_start(run, self._source, rollouts, self.config, self._dtype, world)
+        return manifest
 
     def _find_origin(
         self, run: Run, resume: bool | str | Path, manifest: Manifest, stack: contextlib.ExitStack, world: World
@@ -167,12 +207,12 @@ class GRPOTrainer:
             return self._codec.context
         return min(self._codec.context, self._longest_prompt + self.config.max_new_tokens)
 
-    def _load(self, world: World, checkpoint: Path | None, manifest: Manifest) -> tuple[Learner, Manifest]:
+    def _load(
+        self, source: ModelSource, world: World, checkpoint: Path | None, manifest: Manifest
+    ) -> tuple[Learner, Manifest]:
         """The learner, and the manifest with the checksums of the weights that stay frozen."""
-        if world.device.type == "cpu":
-            keep_freed_memory()
         with explain_out_of_memory("loading the model", "the model's size, or use --lora-rank or --parallel fsdp"):
-            weights = Weights(self._source, self.config, self._dtype)
+            weights = Weights(source, self.config, self._dtype)
             self.model = weights.model
             reference = self._reference and self._reference.load(weights.model.dtype)
             if self.config.kl_coef:
@@ -183,6 +223,12 @@ class GRPOTrainer:
             if checkpoint:
                 checkpoints.restore_optimizer(checkpoint, learner)
         return learner, manifest
+
+
+def _claim(run: Run, stack: contextlib.ExitStack, is_new: bool) -> None:
+    if is_new:
+        stack.enter_context(run.lock())
+        run.check_new()
 
 
 def _opening_words(run: Run, saved: int, steps: int) -> str:

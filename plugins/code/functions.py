@@ -10,7 +10,7 @@ from grpo_env import Criterion, Task, TaskSet
 from grpo_env.plugins.generated import generate
 
 CASES = 6
-_WORDS = "apple Banana cherry lemon Mango Peach grape melon kiwi Papaya orange plum tomato Walnut fig".split()  # noqa: SIM905
+_WORDS = "apple Banana cherry lemon Mango Peach grape melon kiwi Papaya orange plum tomato Walnut fig".split()
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from grpo_env.sandbox.inside.names import COMMON_MODULES, LIBRARIES
 
 # Tests that use these share files, streams, modules or objects with the program.
 _SHARED_STATE = frozenset(
-    "mock patch Mock MagicMock monkeypatch capsys capfd caplog redirect_stdout redirect_stderr stdout stdin stderr "  # noqa: SIM905
+    "mock patch Mock MagicMock monkeypatch capsys capfd caplog redirect_stdout redirect_stderr stdout stdin stderr "
     "StringIO BytesIO open tmp_path tmpdir tempfile Path pathlib environ listdir pandas pd matplotlib plt torch "
     "seed threading asyncio assertLogs assertWarns warns sqlite3 Enum".split()
 )

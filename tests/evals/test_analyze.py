@@ -1,6 +1,9 @@
 import http.server
 import json
 
+import pytest
+
+from tests import tiny
 from tests.sandbox.test_lifetime import serving
 
 DOUBTING = "The answer is 15. Hmm, that total can't be right. The answer is 12."
@@ -29,7 +32,51 @@ def test_a_folder_of_verl_rollouts_is_read_in_order_of_step(cli, write, tmp_path
     result = cli("analyze", "verl", "--out", "out.jsonl", "--summary", "summary.json")
     assert "Step 10 against step 2" in result.out
     assert "reflection       emerged" in result.out
-    assert json.loads((tmp_path / "summary.json").read_text())["accuracy"][1]["value"] == 1
+    assert json.loads((tmp_path / "summary.json").read_text())["accuracy"][1]["value"] == 0  # the file's own score
+    cli("analyze", "verl", "--verifier", "math", "--summary", "scored.json")
+    assert json.loads((tmp_path / "scored.json").read_text())["accuracy"][1]["value"] == 1
+
+
+def test_a_named_verifier_scores_a_run_anew(cli, model, tmp_path):
+    tiny.train(model, tmp_path / "run")
+    cli("report", "run", "--verifier", "regex", "--option", "regex.pattern=^")
+    page = (tmp_path / "run" / "report.html").read_text()
+    assert '"verdict":"right"' in page
+    assert '"verdict":"wrong"' not in page
+
+
+def test_trls_thinking_and_lists_of_completions_are_read(cli, write):
+    message = {"role": "assistant", "reasoning_content": DOUBTING, "content": "12"}
+    rows = [{"completion": [message]}, {"completion": json.dumps([message])}, {"completions": ["12", DOUBTING]}]
+    assert [row["reflection"] for row in cli("analyze", write("a.jsonl", rows)).rows] == [True, True, False, True]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Подождите, я ошибся. Давайте проверим ещё раз, ответ будет 12.",
+        "Espera, me equivoqué en la suma. Entonces la respuesta es 12.",
+        "待ってください、計算を間違えました。答えは12です。",
+    ],
+)
+def test_another_language_is_not_measured(cli, write, text):
+    result = cli("analyze", write("a.jsonl", [{"completion": text}]))
+    assert result.rows[0]["reflection"] is None
+    assert "reflection       not measured" in result.err
+
+
+def test_chinese_is_measured_and_so_is_mixing(cli, write):
+    texts = [
+        "三乘四是十五。不对，我刚才算错了。应该是十二。",
+        "We add the three of them to the total. 所以答案是十二。",
+    ]
+    rows = cli("analyze", write("a.jsonl", [{"completion": text} for text in texts])).rows
+    assert [(row["self_correction"], row["behaviours"]["language_mixing"]) for row in rows] == [(True, 0), (False, 1)]
+
+
+def test_tasks_that_share_a_prompt_stay_distinct(cli, write):
+    rows = [{"step": s, "task_id": n, "prompt": "Guess.", "completion": "5"} for s in (0, 1) for n in range(24)]
+    assert "on the same 24 problems" in cli("analyze", write("a.jsonl", rows)).err
 
 
 def test_a_plugin_adds_a_detector_and_a_broken_one_is_not_read_as_absent(cli, write):
@@ -66,6 +113,7 @@ def test_the_judge_reports_agreement_and_counts_its_failures(cli, write, monkeyp
         result = cli("analyze", rows, *flags)
     assert "labelled 4 traces; 1 failed" in result.err
     assert "reflection: agreement 75%, Cohen's kappa 0.50" in result.err
+    assert "reflection, corrected by the judge, all traces: 46.7%" in result.err
     assert set(keys) == {("/v1/chat/completions", "Bearer key")}
 
 

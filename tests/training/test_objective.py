@@ -1,8 +1,10 @@
+import random
+
 import pytest
 import torch
 
 from grpo_env import GRPOConfig
-from grpo_env.training.objective import group_advantages, kl, learning_rate, sampler_gap
+from grpo_env.training.objective import group_advantages, kl, learning_rate, sampler_gap, shuffled
 
 
 def test_the_defaults_are_the_published_ones():
@@ -51,3 +53,8 @@ def test_the_gap_allows_for_top_p_in_one_direction_only():
 def test_the_rate_warms_up_and_then_follows_its_schedule(schedule, rates):
     config = GRPOConfig(learning_rate=1, warmup_steps=2, steps=5, schedule=schedule)
     assert [learning_rate(config, step) for step in range(1, 6)] == pytest.approx([0.5, 1, *rates])
+
+
+def test_shuffled_rewards_are_the_same_rewards_and_a_missing_one_stays_put():
+    dealt = {tuple(shuffled([1.0, None, 0.0, 0.0], random.Random(seed))) for seed in range(30)}
+    assert dealt == {(1, None, 0, 0), (0, None, 1, 0), (0, None, 0, 1)}

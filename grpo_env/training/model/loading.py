@@ -61,6 +61,16 @@ class ModelSource:
                 model = import_peft().PeftModel.from_pretrained(model, self.name).merge_and_unload().requires_grad_()
         return model.eval()
 
+    def with_weights(self, folder: Path) -> "ModelSource":
+        """This model with the weights exported to `folder`. One that is already loaded takes them in place."""
+        exported = copy.copy(self)
+        exported._loaded, exported.name, exported._base = None, str(folder.absolute()), str(folder.absolute())
+        if self._loaded is None:
+            return exported
+        self._loaded.float().load_state_dict(exported.load(torch.float32).state_dict())
+        self._loaded.name_or_path = exported.name  # an adapter names it as its base
+        return self
+
     def blank(self, dtype: torch.dtype) -> Model:
         """A model of the same shape, for weights to be copied into."""
         model = transformers.AutoModelForCausalLM.from_config(copy.deepcopy(self.config), dtype=dtype)

@@ -77,5 +77,8 @@ def why_nothing_teaches(metrics: Metrics, example: RolloutRecord) -> str:
     if metrics["accuracy"] == 1:
         return f"every reply already counts as right ({reason}). Use harder tasks, or a finer reward"
     if not metrics["accuracy"]:
-        return f"no reply is right ({reason}). Use easier tasks, a stronger model or partial rewards"
-    return "each task's replies all get the same reward. Raise --temperature or --group-size"
+        return (
+            f"no reply is right ({reason}). Use easier tasks, a stronger model or partial rewards, "
+            "or train on demonstrations first with --warm-start FILE"
+        )
+    return "each task's replies all get the same reward. Raise --temperature or --group-size, or try --warm-start FILE"

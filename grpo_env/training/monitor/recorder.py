@@ -12,7 +12,7 @@ from grpo_env.evals.analysis import Analyst
 from grpo_env.evals.traces import Trace
 from grpo_env.registry.host import PluginHost
 from grpo_env.runs.folder import Run
-from grpo_env.runs.records import Annotation, RolloutRecord, Split
+from grpo_env.runs.records import Annotation, Intervention, RolloutRecord, Split
 from grpo_env.terminal import notice, warn
 from grpo_env.training.config import GRPOConfig
 from grpo_env.training.monitor.display import Display
@@ -66,6 +66,12 @@ class Recorder:
         if not self._has_learned and step in (IDLE_STEPS_BEFORE_WARNING, self._config.steps) and self._world.is_writer:
             warn(f"no group has taught anything up to step {step}: {why_nothing_teaches(metrics, records[0])}.")
         return metrics
+
+    def intervention(self, records: Sequence[Intervention]) -> None:
+        gathered = [record for theirs in self._world.gather(records) for record in theirs]
+        if self._world.is_writer:
+            with self._writing():
+                self._run.write_intervention(gathered)
 
     def metrics(self, metrics: Metrics, is_late: bool = False) -> None:
         """Late metrics join the line that their step already has."""

@@ -26,34 +26,45 @@ class Codec:
         self._tokenizer, self._env = source.tokenizer, env
         self.end_ids, self.context = source.end_ids, source.context
 
-    def prompt(self, task: Task) -> EncodedPrompt:
-        prefill, messages = self._env.template_for(task).prefill, self._env.messages(task)
+    def prompt(self, task: Task, messages: Sequence[Message] = ()) -> EncodedPrompt:
+        prefill, messages = self._env.template_for(task).prefill, messages or self._env.messages(task)
         if not self._is_chat(task):
             token_ids = tuple(self._tokenizer.encode(prompt_text(messages) + prefill, verbose=False))
             return EncodedPrompt(messages, token_ids, prefill)
         text = self._render(messages)
         if text.rstrip().endswith("<think>"):  # the model's own chat template opens it
             prefill = prefill.removeprefix("<think>")
-            return EncodedPrompt(messages, self._encode(text + prefill), "<think>" + prefill)
-        return EncodedPrompt(messages, self._encode(text + prefill), prefill)
+            return EncodedPrompt(messages, self.encode(text + prefill), "<think>" + prefill)
+        return EncodedPrompt(messages, self.encode(text + prefill), prefill)
 
     def observation(self, task: Task, observation: Prompt, last_token: int) -> tuple[int, ...]:
         """The tokens between two replies. In the observation, which the model may steer, special tokens stay text."""
         messages = as_messages(observation)
         frames = self._frames(messages) if self._is_chat(task) else ["\n\n"] * (len(messages) + 1)
         if self._is_chat(task) and last_token in self.end_ids:
-            frames[0] = frames[0].removeprefix(self._decode([last_token]))
+            frames[0] = frames[0].removeprefix(self.decode([last_token]))
         if not frames[-1].rstrip().endswith("<think>"):
             frames[-1] += self._env.template_for(task).prefill
-        token_ids = self._encode(frames[0])
+        token_ids = self.encode(frames[0])
         for message, frame in zip(messages, frames[1:], strict=True):
-            token_ids += self._encode(message["content"], split_special_tokens=True) + self._encode(frame)
+            token_ids += self.encode(message["content"], split_special_tokens=True) + self.encode(frame)
         return token_ids
 
     def reply(self, token_ids: Sequence[int], stop: Sequence[str]) -> str:
         """The text, without its end token and without what a last token added after a stop string."""
-        text = self._decode(token_ids[:-1] if token_ids[-1] in self.end_ids else token_ids)
+        text = self.decode(token_ids[:-1] if token_ids[-1] in self.end_ids else token_ids)
         return text[: min((text.index(string) + len(string) for string in stop if string in text), default=None)]
+
+    def as_sampled(self, task: Task, reply: str) -> tuple[int, ...]:
+        """The reverse of `reply`: its tokens, and the end token unless a stop string would have ended it."""
+        if reply.rstrip().endswith(self._env.template_for(task).stop):
+            return self.encode(reply.rstrip())
+        token_ids = self.encode(reply)
+        if token_ids and token_ids[-1] in self.end_ids:
+            return token_ids
+        after = self.encode(self._frames([{"role": "user", "content": "."}])[0]) if self._is_chat(task) else ()
+        ends = [id_ for id_ in (*after, self._tokenizer.eos_token_id, *self.end_ids) if id_ in self.end_ids]
+        return (*token_ids, *ends[:1])
 
     def check_lengths(self, tasks: Sequence[Task]) -> int:
         """Refuse a prompt that leaves no room for a reply. Returns the length of the longest."""
@@ -88,8 +99,8 @@ class Codec:
                 f"the model's chat template refuses the prompt ({error}). Choose another --template."
             ) from None
 
-    def _encode(self, text: str, **options: Any) -> tuple[int, ...]:
+    def encode(self, text: str, **options: Any) -> tuple[int, ...]:
         return tuple(self._tokenizer.encode(text, add_special_tokens=False, verbose=False, **options))
 
-    def _decode(self, token_ids: Sequence[int]) -> str:
+    def decode(self, token_ids: Sequence[int]) -> str:
         return str(self._tokenizer.decode(list(token_ids), clean_up_tokenization_spaces=False))

@@ -19,13 +19,13 @@ from grpo_env.training.samplers.interface import Request, Sampler, Sampling
 
 class Player:
     def __init__(self, env: Environment, codec: Codec, sampler: Sampler, config: GRPOConfig) -> None:
-        self._env, self._codec, self._sampler, self._config = env, codec, sampler, config
+        self._env, self.codec, self._sampler, self._config = env, codec, sampler, config
         self.waiting_seconds = 0.0  # for which the sampler has stood idle while environments answered
 
     def play(self, tasks: Sequence[Task], count: int, temperature: float, seeds: random.Random) -> list[Group]:
         """A group of `count` rollouts for each task."""
-        sampling = Sampling(temperature, self._config.top_p, self._codec.end_ids)
-        prompts = [self._codec.prompt(task) for task in tasks]
+        sampling = Sampling(temperature, self._config.top_p, self.codec.end_ids)
+        prompts = [self.codec.prompt(task) for task in tasks]
         places = [Place(group, member) for group in range(len(tasks)) for member in range(count)]
         queue = SamplerQueue(self._sampler, sampling, seeds, len(places))
 
@@ -39,7 +39,7 @@ class Player:
         return [rollouts[start : start + count] for start in range(0, len(rollouts), count)]
 
     async def _play(self, task: Task, prompt: EncodedPrompt, queue: SamplerQueue, place: Place) -> Rollout:
-        config, context = self._config, self._codec.context
+        config, context = self._config, self.codec.context
         episode = Episode(task, prompt=prompt.messages)
         stop = (*config.stop, *self._env.template_for(task).stop)
         token_ids, loss_mask = list(prompt.token_ids), [False] * len(prompt.token_ids)
@@ -54,14 +54,14 @@ class Player:
             token_ids += sample.token_ids
             loss_mask += [True] * len(sample.token_ids)
             logprobs += sample.logprobs
-            episode.actions.append(prompt.opening + self._codec.reply(sample.token_ids, stop))
+            episode.actions.append(prompt.opening + self.codec.reply(sample.token_ids, stop))
             if sample.finish == "length" and config.cut_off != "score":
                 return ended(unfinished(f"cut off at {len(sample.token_ids)} tokens", config), cut_off=True)
 
             outcome = await answer(self._env, episode)
             if isinstance(outcome, Reward):
                 return ended(outcome, cut_off=sample.finish == "length")
-            observed = self._codec.observation(task, outcome, token_ids[-1])
+            observed = self.codec.observation(task, outcome, token_ids[-1])
             if len(episode.actions) >= config.max_turns or len(token_ids) + len(observed) >= context:
                 reason = f"cut off after turn {len(episode.actions)}: no turns or context left"
                 return ended(unfinished(reason, config), cut_off=True)

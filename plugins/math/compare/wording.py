@@ -8,7 +8,7 @@ _SYNONYMS = (
     {"none", "nosolution", "nosolutions", "norealsolution", "norealsolutions", "∅", "\\{\\}", "emptyset"},
     {"dne", "doesnotexist", "undefined"},
 )
-_EMPTY_WORDS = frozenset("the a an is are of on at in to so and answer final value unit units".split())  # noqa: SIM905
+_EMPTY_WORDS = frozenset("the a an is are of on at in to so and answer final value unit units".split())
 
 
 def are_synonyms(first: str, second: str) -> bool:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from grpo_env.plugins.math.parse.units import SMALL_NUMBERS, is_unit
 
-_TENS = dict(zip("twenty thirty forty fifty sixty seventy eighty ninety".split(), range(20, 100, 10), strict=True))  # noqa: SIM905
-_PARTS = dict(zip("half third fourth fifth sixth seventh eighth ninth tenth".split(), range(2, 11), strict=True))  # noqa: SIM905
+_TENS = dict(zip("twenty thirty forty fifty sixty seventy eighty ninety".split(), range(20, 100, 10), strict=True))
+_PARTS = dict(zip("half third fourth fifth sixth seventh eighth ninth tenth".split(), range(2, 11), strict=True))
 _COUNT = rf"(?:(?<![\d.,])\d+|\b(?:{'|'.join(SMALL_NUMBERS)})\b)"
 _SIGNS = {"times": "*", "multiplied by": "*", "plus": "+", "minus": "-", "divided by": "/", "to the power of": "^"}
 _POWERS = {"squared": "^2", "cubed": "^3"}

@@ -45,13 +45,13 @@ SCALES |= {f"{word}s": size for word, size in SCALES.items()} | {"万": 10**4, "
 SMALL_NUMBERS = {
     word: value
     for value, word in enumerate(
-        "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "  # noqa: SIM905
+        "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
         "seventeen eighteen nineteen twenty".split()
     )
 }
 # Beside one of these, a number is not what the answer says: "not 5", "at least 5", "5 factorial".
 QUALIFIERS = frozenset(
-    "not no isn never except than least most maybe perhaps possibly between negative plus minus factorial half twice "  # noqa: SIM905
+    "not no isn never except than least most maybe perhaps possibly between negative plus minus factorial half twice "
     "root power over under above below wrong incorrect cannot tenths hundredths thousandths halves thirds".split()
 )
 

@@ -1,9 +1,17 @@
 import pytest
 
 from grpo_env import Criterion, Rubric, Task
-from grpo_env.evals.detectors.reflection import reflection, self_correction
-from grpo_env.evals.detectors.revision import revisions
+from grpo_env.evals.analysis import Analyst
+from grpo_env.evals.detectors.reasoning import reflection, self_correction
 from grpo_env.evals.detectors.surface import r1_words, repetition, well_formed
+from grpo_env.evals.traces import Trace
+from grpo_env.registry.host import PluginHost
+
+ANALYST = Analyst(PluginHost())
+
+
+def revisions(texts, tasks, score):
+    return [found.revision for found in ANALYST.annotate(list(map(Trace, tasks, texts)), score)]
 
 
 @pytest.mark.parametrize(
@@ -21,7 +29,6 @@ from grpo_env.evals.detectors.surface import r1_words, repetition, well_formed
         ("Both methods give 14.", "verification"),
         ("I don't think I miscounted.", "verification"),
         ("Let's try a different approach.", "backtracking"),
-        ("This method doesn't help.", "backtracking"),
     ],
 )
 def test_reflection_is_found_by_kind_with_its_span(sentence, kind):
@@ -41,10 +48,8 @@ def test_reflection_is_found_by_kind_with_its_span(sentence, kind):
         "The margin of error is 2.",
         "Try x = 3: that gives 10, which is not correct.",
         "However, x must be positive.",
-        "This is a contradiction. So our assumption was wrong.",
         "We use backtracking to list the placements.",
-        "Sorry, I can't see the figure.",
-        "I apologize for the long explanation.",
+        "I'm sorry, but I cannot help with that request.",
         "The angles add up to 180.",
         "First, let me make sure I understand the problem.",
     ],
@@ -102,6 +107,18 @@ REVISIONS = [
     ("The answer is 10. Actually, no: it should be 12.", "wrong_to_right"),
     ("<think>I think the answer is 10. Let me verify. No.</think>**12**", "wrong_to_right"),
     ("My first answer was 10, but that missed two. The final answer is 12.", "wrong_to_right"),
+    ("<think>所以，他一共有15个苹果。</think>三乘四是十二。\\boxed{12}", "wrong_to_right"),
+    ("答案是15。等等，我算错了。答案是12。", "wrong_to_right"),
+    ("So the area of one side is 4. Let me double-check. Yes. So the whole area is \\boxed{12}.", "none"),
+    ("The answer is 0.333. Let me double-check. The answer is \\boxed{\\frac{1}{3}}.", "none"),
+    ("<think>The answer is 12. Wait, I misread it. The answer is 15. Or rather", "unknown"),
+    ("The answer is 12. Wait, I misread it. " + "We add one more to it. " * 20 + "So it is 1", "unknown"),
+    ("Ответ 15. Подождите, я ошибся. Ответ 12.", "unknown"),
+    ("<think>So there are twelve primes where the sum is 8.</think>Answer: 12", "none"),
+    ("<think>Finally, I'll divide both sides by 5:\n$x = 12$\n</think>\\boxed{12}", "none"),
+    ("So the count is 4! / 2 = 12. Hmm, that can't be right. So the count is 12.", "none"),
+    ("So the remainder is 4. Let me double-check. Yes. Of the fourth term, then. So the remainder is 12.", "none"),
+    ("Wait, earlier I thought the total was 15. That was a mistake. So the total is 12.", "wrong_to_right"),
     ("", "none"),
 ]
 

@@ -1,8 +1,11 @@
+import json
 import os
+import re
 import shutil
 
 import pytest
 
+from tests import tiny
 from tests.needs import ROOT, need
 
 HOSTILE = "😀 </script><script>window.hacked = 1</script><img src=x onerror='window.hacked = 1'><!-- {{ 7 * 7 }}"
@@ -27,6 +30,19 @@ def browser():
         yield browser
 
 
+@pytest.fixture
+def show(cli, browser, tmp_path):
+    """Opens the report of some sources."""
+
+    def open_report(*arguments):
+        result = cli("report", *arguments, "--out", "shown.html")
+        assert result.status == 0, result.err
+        browser.set_window_size(1200, 900)
+        browser.get((tmp_path / "shown.html").as_uri())
+
+    return open_report
+
+
 def texts(browser, selector):
     return [node.get_attribute("textContent") for node in browser.find_elements("css selector", selector)]
 
@@ -44,13 +60,14 @@ def test_model_text_stays_text_and_the_filters_work(cli, write, browser, tmp_pat
     assert cli("report", write("<i>.jsonl", rows)).status == 0
     browser.get((tmp_path / "report.html").as_uri())
     assert browser.execute_script("return window.hacked") is None
-    assert not texts(browser, "img, i, .group b")
-    assert texts(browser, ".rollout pre") == [row["completion"] for row in rows]
+    assert not texts(browser, "img, i, .turn b")
+    browser.find_element("name", "raw").click()
+    assert texts(browser, ".rollout .turn pre") == [row["completion"] for row in rows]
     assert texts(browser, ".rollout mark.verification") == ["Let me double-check that."] * 2
     choose(browser, "step", 1)
     choose(browser, "verdict", "wrong")
-    [heading] = texts(browser, ".rollout p")
-    assert "<b>5</b> (from the last box)" in heading
+    [reward] = texts(browser, ".rollout .reward")
+    assert "<b>5</b> (from the last box)" in reward
     choose(browser, "behaviour", "reflection")
     assert not texts(browser, ".rollout")
     assert not browser.get_log("browser")
@@ -66,9 +83,95 @@ def test_runs_are_compared(cli, browser, tmp_path):
 
 
 def test_a_large_report_is_small_and_says_what_it_sampled(cli, write, tmp_path):
-    rows = [{"step": at // 40, "prompt": f"Q{at // 4}", "completion": f"{at} " * 700} for at in range(2400)]
+    rows = [
+        {"step": at // 40, "prompt": f"Q{at // 4}", "completion": " ".join(map(str, range(at, at + 400)))}
+        for at in range(2400)
+    ]
     cli("report", write("a.jsonl", rows))
     page = (tmp_path / "report.html").read_text()
     assert len(page) < 2_000_000
     assert "of 600 groups" in page
     assert "http" not in page.replace("http-equiv", "")
+
+
+@pytest.mark.parametrize("which", [0, 1])
+def test_filters_give_the_counts_of_analyze_on_real_runs(cli, data, show, browser, which):
+    source = sorted((data / "traces" / "runs").glob("*.jsonl"))[which]
+    rows = cli("analyze", source).rows
+    show(source)
+    for name in ("reflection", "self_correction", "verification", "search_by_trial"):
+        if expected := sum(bool(row["behaviours"][name]) for row in rows):
+            choose(browser, "behaviour", name)
+            here, in_all = map(int, re.findall(r"\d+", texts(browser, "#count")[0].replace(",", "")))
+            assert in_all == expected
+            assert here == expected or name != "self_correction"  # the rare ones are all there
+    choose(browser, "behaviour", "reflection")
+    choose(browser, "step", step := rows[-1]["step"])
+    expected = sum(bool(row["reflection"]) for row in rows if row["step"] == step)
+    assert texts(browser, "#count")[0].endswith(f" of {expected:,} rollouts")
+    assert not browser.get_log("browser")
+
+
+def test_a_long_reply_is_whole_and_its_highlight_can_be_reached(write, show, browser):
+    text = "".join(f"We add {n} to it.\n" for n in range(2000)) + "Let me double-check that. So it is $\\frac{1}{2}$."
+    show(write("a.jsonl", [{"prompt": "Q", "completion": text}] * 20))
+    assert len(texts(browser, ".rollout")) == 20
+    assert texts(browser, ".rollout .turn pre")[0].startswith(text[:-16])
+    assert texts(browser, ".rollout math mfrac")[0] == "12"
+    browser.find_element("css selector", ".next").click()
+    top = browser.execute_script("return document.querySelector('mark.current').getBoundingClientRect().top")
+    assert 0 <= top < 900
+
+
+def test_search_and_filters_survive_a_reload(write, show, browser):
+    replies = ["\\boxed{4}", "A needle. \\boxed{5}", "\\boxed{5}"]
+    rows = [{"prompt": prompt, "answer": "4", "completion": text} for prompt in "PQ" for text in replies]
+    show(write("a.jsonl", [*rows, *[{"prompt": "R", "answer": "4", "completion": replies[1]}] * 2]))
+    choose(browser, "teaches", "teach")
+    browser.find_element("name", "search").send_keys("NEEDLE")
+    browser.refresh()
+    assert texts(browser, ".rollout mark.found") == ["needle"] * 2
+    assert texts(browser, ".failures td") == ["6"]
+
+
+def test_an_episode_shows_speakers_tools_tries_and_both_answers(write, show, browser):
+    call = {"role": "assistant", "content": "", "tool_calls": [{"function": {"name": "add", "arguments": {"a": 1}}}]}
+    messages = [call, {"role": "tool", "content": "12"}, {"role": "assistant", "content": "12"}]
+    retried = {"earlier_turns": [["15", "Try again."]], "tries": [False, True], "completion": "12"}
+    revised = {"completion": "The answer is 15. Oops, I miscounted. The answer is 12."}
+    rows = [{"completion": messages}, retried, revised]
+    show(write("a.jsonl", [row | {"prompt": f"Q{at}", "answer": "12"} for at, row in enumerate(rows)]))
+    assert {"tool", "environment", "modeltry 1: wrong", "modeltry 2: right"} <= set(texts(browser, ".speaker"))
+    assert json.loads(re.sub("</?tool_call>", "", texts(browser, ".tool-call")[0]))["name"] == "add"
+    assert "First answer 15, last answer 12" in texts(browser, ".revised")
+
+
+def test_seeds_are_pooled_settings_are_told_apart_and_curves_read_out(model, show, browser, tmp_path):
+    from selenium.webdriver import ActionChains
+
+    for name, settings in {"a": {}, "b": {"seed": 1}, "c": {"learning_rate": 0.0}}.items():
+        tiny.train(model, tmp_path / name, **settings)
+    show("a", "b", "c")
+    assert texts(browser, "#comparison .key") == ["a + b", "c"]
+    assert texts(browser, "#differences tr:not(.head) th") == ["learning_rate"]
+    ActionChains(browser).move_to_element(browser.find_element("css selector", "figure svg")).perform()
+    assert {line.split(":")[0].split(",")[0] for line in texts(browser, ".readout div")} == {"a", "b", "c"}
+
+
+def test_nothing_overflows_a_phone(write, show, browser):
+    rows = [
+        {"step": step, "prompt": f"Q{n}", "answer": "4", "completion": "Let me check again. " * step + "\\boxed{4}"}
+        for step in (0, 1)
+        for n in range(30)
+    ]
+    show(write("a.jsonl", rows), write("b.jsonl", rows))
+    size = {"width": 380, "height": 800, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+    try:
+        script = (
+            "return Math.max(...[...document.querySelectorAll('td, th')].map(e => e.getBoundingClientRect().right))"
+        )
+        assert browser.execute_script(script) <= 380
+        assert browser.execute_script("return document.documentElement.scrollWidth") <= 380
+    finally:
+        browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})

@@ -7,6 +7,8 @@ import pytest
 
 from grpo_env import Task
 from grpo_env.evals.analysis import Analyst
+from grpo_env.evals.judge import corrected_share
+from grpo_env.evals.statistics.comparison import Entrant, compare
 from grpo_env.evals.statistics.estimates import Ratio, pass_at_k, share_estimate
 from grpo_env.evals.statistics.summary import Summariser
 from grpo_env.evals.traces import Trace
@@ -17,6 +19,10 @@ DOUBT = "Hmm, that can't be right."
 
 
 def summarise(rows, **context):
+    return summariser_of(rows, **context).summary()
+
+
+def summariser_of(rows, **context):
     summariser = Summariser(ANALYST.behaviours, **context)
     traces = [
         Trace(
@@ -31,11 +37,11 @@ def summarise(rows, **context):
     ]
     for trace, annotation in zip(traces, ANALYST.annotate(traces, None), strict=True):
         summariser.add(dataclasses.replace(trace, annotation=annotation))
-    return summariser.summary()
+    return summariser
 
 
-def planted(chances, lengths=(8, 8), seed=0, problems=150):
-    """Two steps of traces in which each sentence is a doubt with that step's chance."""
+def planted(chances, lengths=(8, 8, 8), seed=0, problems=150):
+    """Steps of traces in which each sentence is a doubt with that step's chance."""
     source = random.Random(seed)
     return [
         {
@@ -43,7 +49,7 @@ def planted(chances, lengths=(8, 8), seed=0, problems=150):
             "problem": problem,
             "completion": " ".join(DOUBT if source.random() < chance else f"We add {n} to it." for n in range(length)),
         }
-        for at, (chance, length) in enumerate(zip(chances, lengths, strict=True))
+        for at, (chance, length) in enumerate(zip(chances, lengths, strict=False))
         for problem in range(problems)
     ]
 
@@ -60,6 +66,7 @@ def reflection(rows, **context):
         ((0.12, 0.03), "declined"),
         ((0.1, 0.1), "present from the start"),
         ((0, 0), "absent"),
+        ((0.005, 0.1, 0.005), "rose and fell"),
     ],
 )
 def test_a_planted_change_is_named(chances, outcome):
@@ -91,7 +98,8 @@ def test_few_problems_are_too_little_data_however_many_traces():
 def test_it_notes_what_was_asked_for():
     summary = summarise(planted((0, 0.1)), instructions="Double-check your work.", verifiers=["math", "format"])
     notes = {finding.behaviour: finding.note for finding in summary.findings}
-    assert (notes["reflection"], notes["self_correction"]) == ("The prompt asks for it.", "")
+    assert notes["reflection"].startswith("The prompt asks for it.")
+    assert not notes["self_correction"]
     assert "reward" in notes["format"]
 
 
@@ -148,3 +156,45 @@ def test_length_against_difficulty(has_levels):
     difficulty = summarise(rows).difficulty
     assert "thinking is longer on the hardest" in difficulty.finding
     assert ("level" in difficulty.basis) == has_levels
+
+
+def test_a_rate_comes_with_the_detectors_error_and_a_warning_of_one_phrase():
+    finding = reflection(planted((0, 0.2)))
+    assert 0.5 < finding.detector.precision < 1
+    assert "can't be right" in finding.note
+
+
+def scored(right, step=1, problems=range(100), samples=1):
+    return [{"problem": n, "step": step, "completion": "4", "correct": n % 100 < right} for n in problems] * samples
+
+
+@pytest.mark.parametrize(("right", "is_chance"), [(52, True), (80, False)])
+def test_a_change_in_accuracy_may_be_within_chance(right, is_chance):
+    summary = summarise(scored(50, step=0, samples=4) + scored(right, samples=4))
+    assert summary.accuracy_change.is_within_chance == is_chance
+    assert summary.pass_rate_changes["pass@4"].value == pytest.approx((right - 50) / 100)
+
+
+@pytest.mark.parametrize(
+    ("rows", "verdict"),
+    [
+        (scored(80), "b did better than a: +30.0 points"),
+        (scored(52), "b is not clearly ahead of a"),
+        (scored(80, problems=range(100, 200)), "measured on different tasks"),
+    ],
+)
+def test_runs_are_ranked_only_beyond_chance_and_on_the_same_tasks(rows, verdict):
+    entrants = [Entrant(name, None, summariser_of(each).ends()) for name, each in (("a", scored(50)), ("b", rows))]
+    assert verdict in compare(entrants).verdicts[0]
+
+
+def test_the_judges_interval_covers_the_true_share():
+    chance, covered = random.Random(0), 0
+    for _ in range(100):
+        truths = [chance.random() < 0.4 for _ in range(2000)]
+        pairs = [(chance.random() < (0.5 if true else 0.02), true) for true in truths]  # it misses half
+        flagged = sum(said for said, _ in pairs)
+        estimate = corrected_share({True: flagged, False: 2000 - flagged}, chance.sample(pairs, 60))
+        covered += estimate.low <= 0.4 <= estimate.high
+        assert estimate.high - estimate.low < 0.3
+    assert covered >= 88

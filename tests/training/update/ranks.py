@@ -39,6 +39,7 @@ if __name__ == "__main__":
         if world.is_writer:
             torch.save(results, out / f"{parallel}.pt")
         settings = {"parallel": parallel, "kl_coef": 0.1, "prompts_per_step": 3, "eval_every": 2}
+        settings |= {"warm_start": out / "demonstrations.csv", "warm_start_batch": 3, "warm_start_rate": 1e-3}
         tiny.train(model, out / f"{parallel}-unbroken", steps=4, **settings)
         tiny.train(model, out / f"{parallel}-resumed", steps=2, **settings)
         tiny.train(model, out / f"{parallel}-resumed", steps=4, resume=True, **settings)

@@ -25,7 +25,11 @@ def torchrun(*arguments):
 
 @pytest.fixture(scope="module")
 def results(model, tmp_path_factory):
-    torchrun(ROOT / "tests" / "training" / "update" / "ranks.py", model, out := tmp_path_factory.mktemp("ranks"))
+    out = tmp_path_factory.mktemp("ranks")
+    (out / "demonstrations.csv").write_text(
+        "prompt,completion\n" + "".join(f"Show {n},{'a' * n}\n" for n in range(1, 9))
+    )
+    torchrun(ROOT / "tests" / "training" / "update" / "ranks.py", model, out)
     return out
 
 
@@ -48,6 +52,15 @@ def test_two_ranks_write_one_run_and_resume_it(results, parallel):
     assert len({row["task_id"] for row in tiny.rollouts(resumed)}) == 4 * 3
     assert max(row["sampler/gap"] for row in tiny.timeless(resumed)[1:]) < 1e-4
     assert transformers.AutoModelForCausalLM.from_pretrained(resumed.model).config.tie_word_embeddings
+
+
+@pytest.mark.parametrize("parallel", ["ddp", "fsdp"])
+def test_two_ranks_give_the_warm_start_of_one(results, parallel, model, tmp_path):
+    settings = {"warm_start": results / "demonstrations.csv", "warm_start_batch": 3, "warm_start_rate": 1e-3}
+    runs = Run(results / f"{parallel}-unbroken"), tiny.train(model, tmp_path / "one", steps=0, **settings)
+    theirs, ours = ([row["loss"] for row in run.warm_start.read_metrics()] for run in runs)
+    assert len(ours) == 3
+    assert theirs == pytest.approx(ours, rel=1e-3)
 
 
 def test_train_py_runs_under_torchrun_with_fewer_prompts_than_ranks(model, tmp_path):

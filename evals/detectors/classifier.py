@@ -1,0 +1,73 @@
+"""Says what each sentence of a trace does: a logistic regression for each class, over the features of `features.py`.
+
+`weights.tsv` has a line for each feature and a column for each class. `benchmarks/detectors/fit.py` writes it.
+"""
+
+import functools
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from grpo_env.evals.detectors.features import in_context
+
+WEIGHTS = Path(__file__).with_name("weights.tsv")
+CLASSES = ("reflection", "self_correction", "verification", "backtracking", "search_by_trial", "subgoal_setting")
+BIAS = "(bias)"  # the first line. Each class's threshold is folded into it, so a sentence is in a class above 0
+STORED_AS = 100  # weights are whole numbers of hundredths
+KNOWN_ERROR = Path(__file__).with_name("known_error.json")  # written by benchmarks/detectors/score.py
+
+
+class KnownError(NamedTuple):
+    """Of one class, on sentences of models and problems that it was not fitted to."""
+
+    precision: float
+    recall: float
+
+
+@functools.cache
+def known_errors() -> dict[str, KnownError]:
+    return {name: KnownError(**each) for name, each in json.loads(KNOWN_ERROR.read_text("utf-8")).items()}
+
+
+def damping(features: NDArray[np.int64]) -> NDArray[np.float64]:
+    """What a sentence's weights are multiplied by, so that a long one is no likelier for its length."""
+    return (features / 50 + 0.3) ** -0.5
+
+
+def margins(sentences: Sequence[str]) -> NDArray[np.float64]:
+    """A row for each sentence of one trace, and a column for each of `CLASSES`."""
+    return margins_of(in_context(sentences))
+
+
+def margins_of(sentences: Iterable[set[str]]) -> NDArray[np.float64]:
+    row_of, weights, bias = _model()
+    rows: list[int] = []
+    starts, sizes = [], []
+    for features in sentences:
+        starts.append(len(rows))
+        sizes.append(len(features))
+        rows.append(0)  # a row of zeros, so that no sentence's sum is empty
+        rows += filter(None, map(row_of.get, features))
+    if not starts:
+        return np.zeros((0, len(CLASSES)))
+    sums: NDArray[np.float64] = np.add.reduceat(weights[rows], starts)
+    return (sums * damping(np.array(sizes))[:, None] + bias) / STORED_AS
+
+
+@functools.cache
+def vocabulary() -> frozenset[str]:
+    """The English words that the classifier has a weight for."""
+    return frozenset(name for name in _model()[0] if name.isascii() and name.isalpha() and name.islower())
+
+
+@functools.cache
+def _model() -> tuple[dict[str, int], NDArray[np.float64], NDArray[np.float64]]:
+    _, *lines = (line.split("\t") for line in WEIGHTS.read_text("utf-8").splitlines())
+    weights = np.array([[float(cell or 0) for cell in cells] for _, *cells in lines])
+    bias = weights[0].copy()
+    weights[0] = 0
+    return {line[0]: row for row, line in enumerate(lines)}, weights, bias

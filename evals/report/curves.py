@@ -1,0 +1,67 @@
+"""Chooses the report's charts, and the curves in each."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from grpo_env.evals.report.charts import Chart, Point, Series, lay_out
+from grpo_env.evals.report.section import Section
+
+TITLES = {"r1_words": "R1 word list", "self_correction": "Self-correction", "format": "Think/answer format"}
+
+
+def title(name: str) -> str:
+    return TITLES.get(name, name.replace("_", " ").capitalize())
+
+
+class Curves:
+    """One run gets a curve for each split. Several get one each, held-out where there is one, in their arm's colour."""
+
+    def __init__(self, sections: Sequence[Section], colours: Mapping[str, int]) -> None:
+        self._sections, self._colours = sections, colours
+
+    def accuracy(self) -> list[Chart]:
+        return _drawn(lay_out("Accuracy", self._measured("accuracy"), is_share=True))
+
+    def behaviour(self, name: str) -> list[Chart]:
+        share = lay_out(f"{title(name)}, share of traces", self._measured(f"{name}/share"), is_share=True)
+        return _drawn(share, *self._by_unit(f"{title(name)}, in 1,000", f"{name}/rate"))
+
+    def length(self) -> list[Chart]:
+        return _drawn(*self._by_unit("Length, in", "length"))
+
+    def training(self) -> list[Chart]:
+        parts = sorted({name for each in self._sections for name in each.logged if name.startswith("verifier/")})
+        return _drawn(
+            lay_out("Reward", self._logged("reward/mean")),
+            *(lay_out(f"Score from {name.partition('/')[2]}", self._logged(name)) for name in parts if len(parts) > 1),
+            lay_out("Groups that teach", self._logged("teaching_share"), is_share=True),
+            lay_out("KL to the reference", self._logged("kl")),
+            lay_out("Gradient norm", self._logged("grad_norm")),
+        )
+
+    def _by_unit(self, heading: str, measure: str) -> Iterator[Chart | None]:
+        """Tokens and words never share an axis."""
+        return (lay_out(f"{heading} {unit}", self._measured(measure, unit)) for unit in ("tokens", "words"))
+
+    def _logged(self, name: str) -> list[Series]:
+        is_alone = len(self._sections) == 1
+        return [
+            Series("" if is_alone else each.name, self._colours[each.name], each.logged.get(name, []))
+            for each in self._sections
+        ]
+
+    def _measured(self, measure: str, unit: str | None = None) -> list[Series]:
+        series = []
+        for each in self._sections:
+            summary = each.summary
+            for at, (split, curves) in enumerate(summary.curves.items() if unit in (None, summary.unit) else ()):
+                labels = summary.step_labels[split]
+                points = [Point(step, estimate, labels[step]) for step, estimate in curves.get(measure, ())]
+                if len(self._sections) == 1:
+                    series.append(Series(split if len(summary.curves) > 1 else "", at, points))
+                elif at == 0:
+                    series.append(Series(each.name, self._colours[each.name], points))
+        return series
+
+
+def _drawn(*charts: Chart | None) -> list[Chart]:
+    return [chart for chart in charts if chart]

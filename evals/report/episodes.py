@@ -1,0 +1,101 @@
+"""A group of traces as the plain data that the page's browser draws."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from grpo_env.evals.traces import Trace
+from grpo_env.runs.records import Highlight
+from grpo_env.task import Prompt, as_messages
+
+Group = dict[str, Any]
+UNMARKED = ("format", "r1_words")  # too common to be worth a highlight, or room of their own
+_FIRST_MARKED = ("self_correction", "reflection")  # where two behaviours share a sentence
+_TOOL_CALL = re.compile(r"<tool_call>.*?(?:</tool_call>|\Z)", re.DOTALL)
+
+
+def tags(trace: Trace) -> list[str]:
+    found = trace.annotation
+    names = [name for name, count in found.behaviours.items() if count]
+    return names + [found.revision] * (found.revision not in ("none", "unknown")) + ["cut_off"] * bool(trace.cut_off)
+
+
+def verdict(trace: Trace) -> str:
+    return "error" if trace.is_error else {True: "right", False: "wrong", None: "unscored"}[trace.correct]
+
+
+def failure(trace: Trace) -> str:
+    """Why it is not right, without the values that differ from one reply to the next."""
+    if verdict(trace) in ("right", "unscored"):
+        return ""
+    reason = next((part.reason for part in trace.parts.values() if not part.passed and part.reason), trace.reason)
+    if trace.extracted and trace.task.answer_text and trace.extracted[:20] in reason:
+        return "a wrong answer"
+    return re.sub(r"""-?\d[\d.,/]*\d|\d|(?<!\w)'[^']*'|"[^"]*\"""", "…", reason[:300])[:90] or "no reason given"
+
+
+def teaches(traces: Sequence[Trace]) -> bool:
+    """Whether the group's rewards differ, without which GRPO learns nothing from it."""
+    if any(trace.advantage is not None for trace in traces) and traces[0].split != "eval":
+        return any(trace.advantage for trace in traces)
+    return len({trace.correct if trace.reward is None else trace.reward for trace in traces} - {None}) > 1
+
+
+def group_view(traces: Sequence[Trace]) -> Group:
+    first = traces[0]
+    return {
+        "step": first.step,
+        "heldOut": first.split == "eval",
+        "teaches": teaches(traces),
+        "prompt": _messages(first.task.prompt, "user"),
+        "answer": first.task.answer_text,
+        "rollouts": list(map(_rollout, traces)),
+    }
+
+
+def _rollout(trace: Trace) -> dict[str, Any]:
+    found, turns = trace.annotation, []
+    tried = trace.tries if len(trace.tries) == len(trace.replies) else ()
+    for at, reply in enumerate(trace.replies):
+        is_last = at == len(trace.earlier_turns)
+        spans = [span for span in found.spans if span.turn == (None if is_last else at)]
+        outcome = f"try {at + 1}: {'right' if tried[at] else 'wrong'}" if tried else ""
+        turns.append({"speaker": "model", "pieces": _marked(reply, spans), "tried": outcome})
+        turns += [] if is_last else _messages(trace.earlier_turns[at].observation, "environment")
+    known = {"reward": trace.reward, "advantage": trace.advantage}
+    return {
+        "turns": turns,
+        "tags": tags(trace),
+        "verdict": verdict(trace),
+        "failure": failure(trace),
+        "reason": trace.reason[:1000],
+        "numbers": {name: f"{value:.3g}" for name, value in known.items() if value is not None},
+        "parts": [
+            [name, part.status if part.score is None else f"{part.score:.3g}", part.reason[:400]]
+            for name, part in trace.parts.items()
+        ],
+        "answers": list(found.revised_answers),
+        "tries": list(trace.tries) if not tried else [],
+    }
+
+
+def _messages(prompt: Prompt, speaker: str) -> list[dict[str, Any]]:
+    return [
+        {"speaker": speaker if message["role"] == "user" else message["role"], "pieces": [[message["content"], ""]]}
+        for message in as_messages(prompt)
+    ]
+
+
+def _marked(text: str, spans: Sequence[Highlight]) -> list[tuple[str, str]]:
+    """The text as (piece, kind) pairs. It is split here because JavaScript counts characters differently."""
+    marks = [
+        (span.start, (*_FIRST_MARKED, span.behaviour).index(span.behaviour), span.end, span.kind)
+        for span in spans
+        if span.behaviour not in UNMARKED
+    ]
+    marks += [(call.start(), -1, call.end(), "tool_call") for call in _TOOL_CALL.finditer(text)]
+    pieces, at = [], 0
+    for start, _, end, kind in sorted(marks):
+        if start >= at:
+            pieces += [(text[at:start], ""), (text[start : (at := end)], kind)]
+    return [piece for piece in (*pieces, (text[at:], "")) if piece[0]]

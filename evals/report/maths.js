@@ -1,0 +1,110 @@
+// Draws the LaTeX that models write as MathML. It builds only the elements named here, and sets no attribute from the
+// text, so a formula can do nothing but be read. A command that it does not know is shown as it was written.
+const MATHML = document.getElementById("mathml").namespaceURI;
+const FORMULA = /\$\$([^$]{1,2000})\$\$|\\\[([^]{1,2000}?)\\\]|\\\(([^]{1,1000}?)\\\)|\$(?![\s])([^$\n]{1,300})(?<!\s)\$(?!\d)|(\\boxed\{(?:[^{}]|\{(?:[^{}]|\{[^{}]{0,200}\}){0,200}\}){1,300}\})/g;
+const SYMBOLS = new Map(`alpha α beta β gamma γ delta δ epsilon ϵ varepsilon ε zeta ζ eta η theta θ kappa κ lambda λ mu μ nu ν
+  xi ξ pi π rho ρ sigma σ tau τ phi ϕ varphi φ chi χ psi ψ omega ω Gamma Γ Delta Δ Theta Θ Lambda Λ Pi Π Sigma Σ Phi Φ
+  Omega Ω times × cdot ⋅ div ÷ pm ± mp ∓ le ≤ leq ≤ ge ≥ geq ≥ ne ≠ neq ≠ approx ≈ equiv ≡ sim ∼ cong ≅ infty ∞ sum ∑
+  prod ∏ int ∫ partial ∂ to → rightarrow → leftarrow ← Rightarrow ⇒ implies ⟹ iff ⟺ in ∈ notin ∉ subset ⊂ subseteq ⊆
+  cup ∪ cap ∩ emptyset ∅ forall ∀ exists ∃ angle ∠ triangle △ circ ∘ perp ⊥ parallel ∥ mid ∣ ldots … dots … cdots ⋯
+  lfloor ⌊ rfloor ⌋ lceil ⌈ rceil ⌉ langle ⟨ rangle ⟩ prime ′ | ‖ { { } } % % $ $ # # & & _ _`
+  .trim().split(/\s+/).flatMap((word, at, words) => (at % 2 ? [] : [[word, words[at + 1]]])));
+const NAMED = /^(?:(?:arc)?(?:sin|cos|tan|cot|sec|csc)h?|log|ln|exp|lim|min|max|gcd|det|deg|b?mod)$/;
+const SKIPPED = /^(?:left|right|[bB]igg?[lr]?|displaystyle|limits|!)$/;
+const ACCENTS = new Map([["overline", "‾"], ["bar", "‾"], ["hat", "^"], ["vec", "→"], ["overrightarrow", "→"], ["dot", "˙"]]);
+const FENCES = new Map([["pmatrix", "()"], ["bmatrix", "[]"], ["vmatrix", "||"], ["cases", "{"]]);
+
+function mathNode(tag, ...children) {
+  const node = document.createElementNS(MATHML, tag);
+  node.append(...children);
+  return node;
+}
+
+function formula(source) {
+  const tokens = source.match(/\\(?:text\w*|mbox|operatorname|begin|end)\{[^{}]*\}|\\[a-zA-Z]+|\\[^]|\d+(?:\.\d+)?|\S/gu) ?? [];
+
+  function row(...ends) {
+    const nodes = [];
+    while (tokens.length && !ends.some((end) => tokens[0].startsWith(end))) nodes.push(scripted());
+    return mathNode("mrow", ...nodes);
+  }
+
+  function enclosed(end) {
+    const inside = row(end);
+    tokens.shift();
+    return inside;
+  }
+
+  function argument() {
+    if (/^\d./.test(tokens[0] ?? "")) tokens.unshift(...tokens.shift().split(/(?<=^.)/)); // \frac12
+    return atom();
+  }
+
+  function scripted() {
+    const base = atom(), scripts = {};
+    while (["^", "_"].includes(tokens[0]) && !scripts[tokens[0]]) scripts[tokens.shift()] = atom();
+    const tag = scripts._ ? (scripts["^"] ? "msubsup" : "msub") : scripts["^"] && "msup";
+    return tag ? mathNode(tag, base, ...[scripts._, scripts["^"]].filter(Boolean)) : base;
+  }
+
+  function table(name) {
+    const rows = [mathNode("mtr")];
+    if (name === "array") argument();
+    for (let after = "&"; after && !after.startsWith("\\end"); ) {
+      rows.at(-1).append(mathNode("mtd", row("&", "\\\\", "\\end")));
+      if ((after = tokens.shift()) === "\\\\") rows.push(mathNode("mtr"));
+    }
+    const [open = "", close = ""] = FENCES.get(name) ?? "";
+    return mathNode("mrow", mathNode("mo", open), mathNode("mtable", ...rows), mathNode("mo", close));
+  }
+
+  function command(name, inside) {
+    if (name === "begin") return table(inside);
+    if (inside !== undefined) return mathNode("mtext", inside.replaceAll(" ", "\u00a0"));
+    if (/^[dtc]?frac$/.test(name)) return mathNode("mfrac", argument(), argument());
+    if (/^d?binom$/.test(name)) {
+      const stack = mathNode("mfrac", argument(), argument());
+      stack.setAttribute("linethickness", "0");
+      return mathNode("mrow", mathNode("mo", "("), stack, mathNode("mo", ")"));
+    }
+    if (name === "sqrt") {
+      const degree = tokens[0] === "[" && tokens.shift() && enclosed("]");
+      return degree ? mathNode("mroot", argument(), degree) : mathNode("msqrt", argument());
+    }
+    if (name === "boxed") {
+      const box = mathNode("mrow", argument());
+      box.setAttribute("class", "boxed");
+      return box;
+    }
+    if (name === "pmod") return mathNode("mrow", mathNode("mtext", "\u00a0(mod\u00a0"), argument(), mathNode("mtext", ")"));
+    if (name.startsWith("math")) return argument();
+    if (ACCENTS.has(name)) return mathNode("mover", argument(), mathNode("mo", ACCENTS.get(name)));
+    if (SYMBOLS.has(name)) return mathNode(/\p{L}/u.test(SYMBOLS.get(name)) ? "mi" : "mo", SYMBOLS.get(name));
+    if (NAMED.test(name)) return mathNode("mtext", `\u2009${name}\u2009`);
+    if (SKIPPED.test(name)) return mathNode("mrow");
+    return mathNode("mtext", /^(?:[\s,;:\\]|q?quad)$/.test(name) ? "\u2002" : `\\${name}`);
+  }
+
+  function atom() {
+    const token = tokens.shift() ?? "";
+    if (token === "{") return enclosed("}");
+    if (token.length > 1 && token[0] === "\\") return command(...token.match(/^\\([a-zA-Z]+|[^])(?:\{([^]*)\})?/).slice(1));
+    if (/^[()[\]|]$/.test(token)) return mathNode("mtext", token);
+    return mathNode(/^\d/.test(token) ? "mn" : /\p{L}/u.test(token) ? "mi" : "mo", token === "-" ? "−" : token);
+  }
+
+  return mathNode("math", row());
+}
+
+// The text as strings and formulas. Nothing inside a code fence is a formula.
+function withMaths(text) {
+  return text.split(/(```[^]*?(?:```|$))/).flatMap((part, at) => {
+    const nodes = [];
+    let done = 0;
+    for (const found of at % 2 ? [] : part.matchAll(FORMULA)) {
+      nodes.push(part.slice(done, found.index), formula(found.slice(1).find(Boolean)));
+      done = found.index + found[0].length;
+    }
+    return [...nodes, part.slice(done)];
+  });
+}

@@ -1,0 +1,65 @@
+"""What reflection causes: accuracy when a trace is cut before it and made to answer, against the whole trace's."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from grpo_env.evals.statistics.estimates import Estimate, Ratio, share_estimate
+from grpo_env.evals.statistics.text import percent, points
+from grpo_env.runs.records import Intervention
+
+
+@dataclass(frozen=True)
+class Effect:
+    traces: int
+    reflecting: int
+    shares: dict[str, Estimate]  # of the traces that reflect, by what is counted
+    gain: Estimate | None  # in their accuracy, from all that follows the first reflection
+    gain_overall: Estimate | None  # the same, spread over all the traces
+    already_right: dict[str, Estimate]  # of those that end right, by the share of the thinking that was kept
+
+
+def effect(rows: Sequence[Intervention]) -> Effect:
+    tasks = {task: at for at, task in enumerate(dict.fromkeys(row.task_id for row in rows))}
+
+    def mean(chosen: Sequence[Intervention], values: Sequence[float]) -> Ratio:
+        return Ratio.of(np.array([tasks[row.task_id] for row in chosen], float), np.array(values, float))
+
+    def gains(chosen: Sequence[Intervention]) -> Estimate | None:
+        return mean(chosen, [row.correct - row.cuts[0].correct if row.cuts else 0 for row in chosen]).estimate()
+
+    cut = [row for row in rows if row.cuts]
+    counted = {
+        "right when cut before the first reflection": [row.cuts[0].correct for row in cut],
+        "right when whole": [row.correct for row in cut],
+        "wrong to right": [row.correct > row.cuts[0].correct for row in cut],
+        "right to wrong": [row.correct < row.cuts[0].correct for row in cut],
+    }
+    right = [row for row in cut if row.correct]
+    early = {
+        each.where: share_estimate(mean(right, [row.cuts[at].correct for row in right]))
+        for at, each in enumerate(right[0].cuts if right else ())
+        if at
+    }
+    shares = {name: share_estimate(mean(cut, values)) for name, values in counted.items()}
+    known = [{name: share for name, share in table.items() if share} for table in (shares, early)]
+    return Effect(len(rows), len(cut), known[0], gains(cut), gains(rows), known[1])
+
+
+def headline(found: Effect) -> str:
+    if not found.gain or not found.gain_overall:
+        return f"None of the {found.traces:,} traces reflects, so there was nothing to cut."
+    if found.reflecting < 10:
+        return f"Only {found.reflecting} of {found.traces:,} traces reflect, which is too few to say whether it helps."
+    return (
+        f"In the {found.reflecting:,} of {found.traces:,} traces that reflect, going on past the first reflection "
+        f"changes accuracy by {points(found.gain)}. Over all the traces that is {100 * found.gain_overall.value:+.1f}."
+    )
+
+
+def effect_as_text(found: Effect) -> Iterator[str]:
+    yield f"intervention: {headline(found)}"
+    yield from (f"  {name}: {percent(share)}" for name, share in found.shares.items())
+    for where, share in found.already_right.items():
+        yield f"  of those that end right, already right at {where}: {percent(share)}"

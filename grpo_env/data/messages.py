@@ -1,0 +1,40 @@
+"""Reads chat messages as other trainers log them, into messages whose `content` holds all that was written."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from grpo_env.task import Message
+
+
+def read_messages(cell: object) -> list[Message] | None:
+    """None if the cell holds anything else. TRL stores messages as JSON text where their keys differ."""
+    decoded = _decoded(cell)
+    items = list(map(_decoded, decoded if isinstance(decoded, list) else [decoded]))
+    if not items or not all(isinstance(item, Mapping) and isinstance(item.get("role"), str) for item in items):
+        return None
+    if not all(item.keys() & {"content", "tool_calls", "reasoning_content"} for item in items):
+        return None
+    return [{"role": item["role"], "content": message_text(item)} for item in items]
+
+
+def message_text(message: Message) -> str:
+    """With its thinking and its tool calls put back where the model wrote them."""
+    content = message.get("content") or ""
+    if isinstance(content, list):
+        content = "".join(str(part.get("text", "") if isinstance(part, Mapping) else part) for part in content)
+    thinking = message.get("reasoning_content") or message.get("reasoning") or message.get("thinking")
+    calls = (
+        call.get("function", call) if isinstance(call, Mapping) else call for call in message.get("tool_calls") or ()
+    )
+    written = "".join(f"<tool_call>{json.dumps(call, ensure_ascii=False, default=str)}</tool_call>" for call in calls)
+    return f"<think>{thinking}</think>{content}{written}" if thinking else f"{content}{written}"
+
+
+def _decoded(value: Any) -> Any:
+    if isinstance(value, str) and value.startswith(("[", "{")) and "role" in value:
+        try:
+            return json.loads(value)
+        except (ValueError, RecursionError):
+            pass
+    return value
