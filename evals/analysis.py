@@ -24,6 +24,7 @@ from grpo_env.terminal import warn
 
 REVISIONS: tuple[Revision, ...] = typing.get_args(Revision)
 MOST_SPANS_KEPT = 200
+BATCH_CHARACTERS = 1 << 20  # a trace's spans can take ten times the room of its text
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ def analyse(
 ) -> Iterator[Trace]:
     """Run the detectors. With `keeps_scores`, the rubric gives a verdict only to traces that came with none."""
     traces = stored_traces(Run(source)) if is_run(source) else foreign_traces(source, names)
-    for batch in batched(traces, lambda trace: len(trace.completion)):
+    for batch in batched(traces, lambda trace: len(trace.completion), BATCH_CHARACTERS):
         checked = _checked(batch, rubric.correctness, keeps_scores) if rubric else batch
         annotations = analyst.annotate(checked, rubric.correctness.score if rubric else None)
         yield from (replace(trace, annotation=found) for trace, found in zip(checked, annotations, strict=True))

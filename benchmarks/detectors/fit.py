@@ -1,6 +1,7 @@
 """Fits the detectors to the training part of the labels, and writes their weights. It never reads the test part."""
 
 import argparse
+from itertools import starmap
 import csv
 import random
 import zlib
@@ -15,7 +16,7 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 from grpo_env.evals.detectors.classifier import BIAS, CLASSES, STORED_AS, WEIGHTS, damping
-from grpo_env.evals.detectors.features import KINDS, in_context
+from grpo_env.evals.detectors.features import KINDS, features as features_of, with_neighbours
 
 FOLDS = 5
 FEWEST_PROBLEMS = 3  # a feature of fewer would learn the problem, not the behaviour
@@ -41,7 +42,7 @@ def labelled(corpus: dict[str, Source]) -> Iterator[Example]:
                 by_trace[label.trace].append((label, origin))
     for trace, labels in by_trace.items():
         sentences = sentences_of(source := corpus[trace])
-        features = dict(zip(sentences, in_context(list(sentences.values())), strict=True))
+        features = dict(zip(sentences, starmap(features_of, with_neighbours(list(sentences.values()))), strict=True))
         for label, origin in labels:
             place = label.start, label.end
             yield Example(sentences[place], features[place], label.letters, source.problem, origin)
@@ -54,7 +55,7 @@ def written(neighbours: Sequence[str]) -> Iterator[Example]:
             chance = random.Random(number)
             for before, after in ((None, None), chance.sample(neighbours, 2), chance.sample(neighbours, 2)):
                 sentences = list(filter(None, (before, row["sentence"], row["next"] or after)))
-                features = list(in_context(sentences))[bool(before)]
+                features = features_of(*with_neighbours(sentences)[bool(before)])
                 yield Example(row["sentence"], features, row["letters"].strip("-"), f"written {number}", "written")
 
 

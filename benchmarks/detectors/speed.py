@@ -31,11 +31,11 @@ def main() -> None:
     real = [
         {
             "prompt": str(row.get("prompt")),
-            "answer": str(row["answer"]),
+            "answer": str(row.get("answer", 7)),
             "completion": text[: LENGTH // 2] + text[-LENGTH // 2 :],
         }
         for row in read_rows(parser.parse_args().data / "traces" / "unlabelled.jsonl")
-        if len(text := row["completion"]) >= LENGTH and row.get("answer")
+        if len(text := row["completion"]) >= LENGTH
     ]
     line = "So the answer is {}. Wait, let me check that sum again, with more care. "
     wavering = [

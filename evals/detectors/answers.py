@@ -103,12 +103,11 @@ def _is_taken_back(text: str, field: Answer, last: Answer) -> bool:
 
 
 def _stated(text: str, sentences: list[tuple[int, str]], last: Answer) -> Iterator[Answer]:
-    """Answers in prose. One counts only if the trace reflects, or ends its thinking, between it and the last."""
+    """The first in a box, and the first in prose. One counts only if the trace then reflects or ends its thinking."""
     thinking_ends = text.rfind("</think>")
-    doubts = [span.start for span in reflection(text) if span.start <= last.at]
-    turns = max(
-        (span.start for span in reflection(text) if span.start <= last.at and span.kind != "verification"), default=-1
-    )
+    before_last = [span for span in reflection(text) if span.start <= last.at]
+    doubts = [span.start for span in before_last]
+    turns = max((span.start for span in before_last if span.kind != "verification"), default=-1)
     latest = max(thinking_ends, *doubts, -1)
     thought = [(start, words) for start, words in sentences if start < thinking_ends]
     closing = [words for start, words in sentences if start <= last.at][-1:] + [words for _, words in thought[-1:]]
@@ -118,6 +117,7 @@ def _stated(text: str, sentences: list[tuple[int, str]], last: Answer) -> Iterat
         is_doubted = any(0 <= doubt - box.end() < 8 for doubt in doubts)
         if box.start() < latest and (is_called or is_doubted):
             yield Answer(box.start(), box[1])
+            break
     for start, words in sentences:
         if start > latest:
             break
@@ -137,6 +137,7 @@ def _stated(text: str, sentences: list[tuple[int, str]], last: Answer) -> Iterat
             is_answer = is_answer and start < turns and not _GOES_ON.match(text, start + len(words))
         if is_answer and (value := _value(words)):
             yield Answer(start, value)
+            break
 
 
 def _value(sentence: str) -> str | None:

@@ -4,15 +4,16 @@
 """
 
 import functools
+import itertools
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from grpo_env.evals.detectors.features import in_context
+from grpo_env.evals.detectors.features import features, with_neighbours
 
 WEIGHTS = Path(__file__).with_name("weights.tsv")
 CLASSES = ("reflection", "self_correction", "verification", "backtracking", "search_by_trial", "subgoal_setting")
@@ -33,25 +34,27 @@ def known_errors() -> dict[str, KnownError]:
     return {name: KnownError(**each) for name, each in json.loads(KNOWN_ERROR.read_text("utf-8")).items()}
 
 
-def damping(features: NDArray[np.int64]) -> NDArray[np.float64]:
+def damping(sizes: NDArray[np.int64]) -> NDArray[np.float64]:
     """What a sentence's weights are multiplied by, so that a long one is no likelier for its length."""
-    return (features / 50 + 0.3) ** -0.5
+    return (sizes / 50 + 0.3) ** -0.5
 
 
 def margins(sentences: Sequence[str]) -> NDArray[np.float64]:
     """A row for each sentence of one trace, and a column for each of `CLASSES`."""
-    return margins_of(in_context(sentences))
+    distinct: dict[Any, int] = {}  # a trace that goes round in circles has few
+    places = [distinct.setdefault(context, len(distinct)) for context in with_neighbours(sentences)]
+    return margins_of(itertools.starmap(features, distinct))[places]
 
 
 def margins_of(sentences: Iterable[set[str]]) -> NDArray[np.float64]:
     row_of, weights, bias = _model()
     rows: list[int] = []
     starts, sizes = [], []
-    for features in sentences:
+    for found in sentences:
         starts.append(len(rows))
-        sizes.append(len(features))
+        sizes.append(len(found))
         rows.append(0)  # a row of zeros, so that no sentence's sum is empty
-        rows += filter(None, map(row_of.get, features))
+        rows += filter(None, map(row_of.get, found))
     if not starts:
         return np.zeros((0, len(CLASSES)))
     sums: NDArray[np.float64] = np.add.reduceat(weights[rows], starts)

@@ -63,7 +63,7 @@ _PLAIN = str.maketrans("’，：？！", "',:?!")
 
 
 class Sentence(NamedTuple):
-    words: list[str]
+    words: tuple[str, ...]
     kinds: tuple[str, ...]
 
 
@@ -76,7 +76,7 @@ def read(sentence: str) -> Sentence:
     kinds = _kinds(words)
     if not _FAULTS.isdisjoint(kinds):
         kinds = _kinds(words := list(_with_denials(words)))
-    return Sentence(words, kinds)
+    return Sentence(tuple(words), kinds)
 
 
 def _kinds(words: Sequence[str]) -> tuple[str, ...]:
@@ -112,10 +112,10 @@ def features(sentence: Sentence, before: Sentence | None, after: Sentence | None
     return found
 
 
-def in_context(sentences: Sequence[str]) -> Iterator[set[str]]:
-    """The features of each sentence of a trace."""
+def with_neighbours(sentences: Sequence[str]) -> list[tuple[Sentence, Sentence | None, Sentence | None]]:
+    """The arguments of `features` for each sentence of a trace."""
     each = list(map(read, sentences))
-    return map(features, each, [None, *each], [*each[1:], None])
+    return list(zip(each, [None, *each], [*each[1:], None], strict=False))
 
 
 def _runs(words: Sequence[str]) -> Iterator[str]:

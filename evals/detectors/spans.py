@@ -16,14 +16,14 @@ def as_spans(found: Iterable[Span | re.Match[str] | tuple[int, int] | str] | boo
     """Read a detector's result. True means the whole text."""
     if found is None or isinstance(found, bool):
         return [Span(0, len(text))] if found else []
-    spans = [_as_span(item, text) for item in found]
+    spans = [item if isinstance(item, Span) else _as_span(item, text) for item in found]
     for span in spans:
         if not 0 <= span.start <= span.end <= len(text):
             raise ValueError(f"the span {span.start}..{span.end} is outside the text")
     return spans
 
 
-def _as_span(item: Span | re.Match[str] | tuple[int, int] | str, text: str) -> Span:
+def _as_span(item: re.Match[str] | tuple[int, int] | str, text: str) -> Span:
     if isinstance(item, str):  # as from re.findall
         return Span(start := text.index(item), start + len(item))
-    return item if isinstance(item, Span) else Span(*(item.span() if isinstance(item, re.Match) else item))
+    return Span(*(item.span() if isinstance(item, re.Match) else item))

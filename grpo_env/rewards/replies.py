@@ -1,6 +1,7 @@
 """The parts of a reply that many verifiers and detectors need. Each function is linear in the reply's length."""
 
 import re
+from collections.abc import Iterator
 
 from grpo_env.task import Task
 
@@ -10,6 +11,7 @@ _END_TOKEN = re.compile(
 )
 _IDEOGRAPH = re.compile(r"[\u3040-\u9fff]")
 LONGEST_WORD = 40
+_UNSPACED = re.compile(rf"(?<!\S)(?:\S{{{LONGEST_WORD + 1},}}|[^\s\u3040-\u9fff]*+[\u3040-\u9fff]\S*)")
 _BOX = re.compile(r"\\boxed\{((?:[^{}]|\{[^{}]{0,200}\}){0,500})\}")
 
 
@@ -89,26 +91,31 @@ def harmless_reply(task: Task) -> str:
 
 def repeated_stretches(text: str, words: int) -> list[tuple[int, int]]:
     """Where the text repeats a run of that many words. Without spaces, two ideographs or five letters are a word."""
+    return _merged([*_repeated_words(text, words), *_repeated_characters(text, words)])
+
+
+def _repeated_words(text: str, words: int) -> list[tuple[int, int]]:
     tokens = text.split()
     runs = list(zip(*(tokens[shift:] for shift in range(words)), strict=False))
-    if len(set(runs)) == len(runs) and max(map(len, tokens), default=0) <= LONGEST_WORD and not _IDEOGRAPH.search(text):
+    first_at = dict(zip(reversed(runs), reversed(range(len(runs))), strict=True))
+    if len(first_at) == len(runs):
         return []
+    repeats = sorted(set(range(len(runs))).difference(first_at.values()))
     found = list(re.finditer(r"\S+", text))
-    seen: set[object] = set()
-    repeats = []
-    for at, run in enumerate(runs):
-        if run in seen:
-            repeats.append((found[at].start(), found[at + words - 1].end()))
-        seen.add(run)
-    for word in found:
-        has_ideographs = not word[0].isascii() and _IDEOGRAPH.search(word[0])
-        if has_ideographs or len(word[0]) > LONGEST_WORD:
-            width = words * (2 if has_ideographs else 5)
-            for at in range(word.start(), min(word.end(), len(text) - width + 1)):
-                if (characters := text[at : at + width]) in seen:
-                    repeats.append((at, at + width))
-                seen.add(characters)
-    return _merged(repeats)
+    stretches = _merged([(at, at + words - 1) for at in repeats])
+    return [(found[first].start(), found[last].end()) for first, last in stretches]
+
+
+def _repeated_characters(text: str, words: int) -> Iterator[tuple[int, int]]:
+    if max(map(len, text.split()), default=0) <= LONGEST_WORD and (text.isascii() or not _IDEOGRAPH.search(text)):
+        return
+    seen: set[str] = set()
+    for word in _UNSPACED.finditer(text):
+        width = words * (2 if _IDEOGRAPH.search(word[0]) else 5)
+        for at in range(word.start(), min(word.end(), len(text) - width + 1)):
+            if (characters := text[at : at + width]) in seen:
+                yield at, at + width
+            seen.add(characters)
 
 
 def _merged(stretches: list[tuple[int, int]]) -> list[tuple[int, int]]:

@@ -103,13 +103,13 @@ def _by_playing(env: Environment, items: Sequence[_Item]) -> list[Reward | None]
     return concurrency.run(concurrency.gather(replay(env, item.task, _actions(item)) for item in items))
 
 
-def batched(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
+def batched(items: Iterable[T], size: Callable[[T], int], most: int = BATCH_CHARACTERS) -> Iterator[list[T]]:
     batch: list[T] = []
     characters = 0
     for item in items:
         batch.append(item)
         characters += size(item)
-        if len(batch) == BATCH_ROWS or characters > BATCH_CHARACTERS:
+        if len(batch) == BATCH_ROWS or characters > most:
             yield batch
             batch, characters = [], 0
     if batch:
