@@ -18,12 +18,26 @@ if TYPE_CHECKING:
     from grpo_env.environments.episode import Episode
     from grpo_env.environments.template import Template
     from grpo_env.environments.wrapper import Wrapper
-    from grpo_env.errors import InputError, RunError
-    from grpo_env.registry.hooks import behaviour, environment, hookimpl, probe, reader, verifier
+    from grpo_env.errors import InputError, RunError, StopTraining
+    from grpo_env.registry.hooks import (
+        advantage,
+        behaviour,
+        callback,
+        curriculum,
+        environment,
+        hookimpl,
+        loss,
+        probe,
+        reader,
+        tool,
+        verifier,
+        wrapper,
+    )
     from grpo_env.rewards.adapters import from_trl, to_trl, to_verl
     from grpo_env.rewards.replies import after_thinking, final_answer
     from grpo_env.rewards.rubric import Criterion, Reward, Rubric
     from grpo_env.rewards.verdict import Cause, Verdict
+    from grpo_env.runs.folder import Run
     from grpo_env.task import Task
     from grpo_env.training.config import GRPOConfig
     from grpo_env.training.trainer import GRPOTrainer
@@ -39,25 +53,33 @@ __all__ = [
     "InputError",
     "Reward",
     "Rubric",
+    "Run",
     "RunError",
+    "StopTraining",
     "Task",
     "TaskSet",
     "Template",
     "Verdict",
     "Wrapper",
+    "advantage",
     "after_thinking",
     "audit",
     "behaviour",
+    "callback",
+    "curriculum",
     "environment",
     "final_answer",
     "from_trl",
     "hookimpl",
+    "loss",
     "make",
     "probe",
     "reader",
     "to_trl",
     "to_verl",
+    "tool",
     "verifier",
+    "wrapper",
 ]
 
 _HOMES = {
@@ -68,8 +90,12 @@ _HOMES = {
     "environments.wrapper": ("Wrapper",),
     "environments.build": ("make",),
     "environments.template": ("Template",),
-    "errors": ("InputError", "RunError"),
-    "registry.hooks": ("behaviour", "environment", "hookimpl", "probe", "reader", "verifier"),
+    "errors": ("InputError", "RunError", "StopTraining"),
+    "runs.folder": ("Run",),
+    "registry.hooks": (
+        *("advantage", "behaviour", "callback", "curriculum", "environment", "hookimpl"),
+        *("loss", "probe", "reader", "tool", "verifier", "wrapper"),
+    ),
     "rewards.adapters": ("from_trl", "to_trl", "to_verl"),
     "rewards.replies": ("after_thinking", "final_answer"),
     "rewards.rubric": ("Criterion", "Reward", "Rubric"),

@@ -1,4 +1,4 @@
-"""The two errors that reach users. Each is one line that names the cause and the fix."""
+"""The errors that reach users. Each is one line that names the cause and the fix."""
 
 import difflib
 import traceback
@@ -15,6 +15,10 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """Work that had started cannot go on. The command line exits with 1."""
+
+
+class StopTraining(Exception):
+    """A callback raises this to end a run early. The run is evaluated, saved and reported as at its last step."""
 
 
 def unknown(kind: str, name: str, known: Iterable[str], advice: str = "") -> InputError:

@@ -70,9 +70,10 @@ def track(items: Iterable[T], label: str, total: int | None = None) -> Iterator[
         from rich import progress
         from rich.console import Console
 
-        columns = (label, progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
+        title = progress.TextColumn("{task.description}", markup=False)
+        columns = (title, progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
         with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-            yield from bar.track(items, total=total)
+            yield from bar.track(items, total=total, description=one_line(label, 60))
         return
     spoke = time.monotonic()
     for count, item in enumerate(items, 1):

@@ -13,9 +13,8 @@ from grpo_env.plugins.generated import generate
 _CANDIDATES = {1: 3, 2: 4, 3: 5}
 _TEMPLATE = Template("Question: {prompt}\n", prefill="<think>", stop=("</answer>",), chat=False)
 
-DEMONSTRATIONS = 2000
-SHARE_ASKED_FOR_CARE = 0.4
-SHARE_CHECKING_UNASKED = 0.07
+DEMONSTRATIONS = 2400
+ONE_UNASKED_CHECK_IN = 12
 SHARE_WITHOUT_ANSWER_TAGS = 0.35
 
 _ASKS_FOR_CARE = " Be careful."
@@ -52,8 +51,8 @@ def aha(levels: Sequence[int] = (1, 2, 3), size: int = 3000, seed: int = 0, chec
 
 
 def _draw(source: random.Random, level: int) -> Task:
-    totals = source.sample(range(3, 18), _CANDIDATES[level])
-    firsts = [source.randint(max(1, total - 9), min(9, total - 1)) for total in totals]
+    totals = source.sample(range(3, 10), _CANDIDATES[level])
+    firsts = [source.randint(1, total - 1) for total in totals]
     sums = [f"{first}+{total - first}" for first, total in zip(firsts, totals, strict=True)]
     right = source.randrange(len(sums))
     prompt = f"Which of {', '.join(sums)} makes {totals[right]}?"
@@ -61,9 +60,10 @@ def _draw(source: random.Random, level: int) -> Task:
 
 
 def _demonstrations(tasks: Sequence[Task], source: random.Random, checking: bool) -> Iterator[dict[str, str]]:
-    for task in source.choices(tasks, k=DEMONSTRATIONS):
-        is_asked = source.random() < SHARE_ASKED_FOR_CARE
-        checks = source.random() < SHARE_CHECKING_UNASKED or is_asked
+    """Every other one asks for care. The kinds take turns, since a rare kind drawn at random gives an unsteady rate."""
+    for number, task in enumerate(source.choices(tasks, k=DEMONSTRATIONS)):
+        is_asked = number % 2 == 0
+        checks = is_asked or number // 2 % ONE_UNASKED_CHECK_IN == 0
         answer = source.choice(task["sums"])
         thinking = f"It is {answer}."
         if checks and checking:

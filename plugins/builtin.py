@@ -5,12 +5,15 @@ from collections.abc import Mapping
 from grpo_env.plugins import (
     aha,
     arithmetic,
+    calculator,
     choice,
     countdown,
     json_schema,
+    judge,
     length,
     match,
     public_sets,
+    reasoning_gym,
     repetition,
     reward_model,
     think_format,
@@ -18,7 +21,7 @@ from grpo_env.plugins import (
 from grpo_env.plugins.code import probes
 from grpo_env.plugins.code.functions import functions
 from grpo_env.plugins.code.readers import READERS
-from grpo_env.plugins.code.tool import PythonTool
+from grpo_env.plugins.code.tool import Python, PythonTool
 from grpo_env.plugins.code.verifier import Code
 from grpo_env.plugins.math.verifier import Math
 from grpo_env.plugins.retry import Retry
@@ -39,6 +42,9 @@ def grpo_env_verifiers() -> Mapping[str, Definition]:
         "length": length.Length,
         "repetition": repetition.repetition,
         "reward_model": reward_model.RewardModel,
+        "judge": judge.Judge,
+        "judge_rank": judge.JudgeRank,
+        "reasoning_gym": reasoning_gym.ReasoningGym,
     }
 
 
@@ -48,6 +54,8 @@ def grpo_env_environments() -> Mapping[str, Definition]:
         "aha": aha.aha,
         "arithmetic": arithmetic.arithmetic,
         "countdown": countdown.countdown,
+        "products": calculator.products,
+        "reasoning_gym": reasoning_gym.reasoning_gym,
         "gsm8k": public_sets.gsm8k,
         "math500": public_sets.math500,
         "functions": functions,
@@ -65,6 +73,11 @@ def grpo_env_readers() -> Mapping[str, Definition]:
 @hookimpl
 def grpo_env_wrappers() -> Mapping[str, Definition]:
     return {"retry": Retry, "python_tool": PythonTool}
+
+
+@hookimpl
+def grpo_env_tools() -> Mapping[str, Definition]:
+    return {"python": Python, "calculator": calculator.calculator}
 
 
 @hookimpl

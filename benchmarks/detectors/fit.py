@@ -1,13 +1,13 @@
 """Fits the detectors to the training part of the labels, and writes their weights. It never reads the test part."""
 
 import argparse
-from itertools import starmap
 import csv
 import random
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,8 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 from grpo_env.evals.detectors.classifier import BIAS, CLASSES, STORED_AS, WEIGHTS, damping
-from grpo_env.evals.detectors.features import KINDS, features as features_of, with_neighbours
+from grpo_env.evals.detectors.features import KINDS, with_neighbours
+from grpo_env.evals.detectors.features import features as features_of
 
 FOLDS = 5
 FEWEST_PROBLEMS = 3  # a feature of fewer would learn the problem, not the behaviour

@@ -19,7 +19,14 @@ class Curves:
         self._sections, self._colours = sections, colours
 
     def accuracy(self) -> list[Chart]:
-        return _drawn(lay_out("Accuracy", self._measured("accuracy"), is_share=True))
+        benchmarks = dict.fromkeys(name for each in self._sections for name in each.benchmarks)
+        return _drawn(
+            lay_out("Accuracy", self._measured("accuracy"), is_share=True),
+            *(
+                lay_out(f"Accuracy on {name}", self._logged(f"eval/{name}/accuracy"), is_share=True)
+                for name in benchmarks
+            ),
+        )
 
     def behaviour(self, name: str) -> list[Chart]:
         share = lay_out(f"{title(name)}, share of traces", self._measured(f"{name}/share"), is_share=True)
@@ -34,6 +41,8 @@ class Curves:
             lay_out("Reward", self._logged("reward/mean")),
             *(lay_out(f"Score from {name.partition('/')[2]}", self._logged(name)) for name in parts if len(parts) > 1),
             lay_out("Groups that teach", self._logged("teaching_share"), is_share=True),
+            lay_out("Spread of rewards in a group", self._logged("reward/std")),
+            lay_out("Entropy, in nats a token", self._logged("entropy")),
             lay_out("KL to the reference", self._logged("kl")),
             lay_out("Gradient norm", self._logged("grad_norm")),
         )

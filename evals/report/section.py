@@ -1,6 +1,7 @@
 """Gathers what the report shows of one run, or of one set of traces."""
 
 import itertools
+import re
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,13 +15,14 @@ from grpo_env.evals.report.sampling import GroupSample, Sample
 from grpo_env.evals.statistics.estimates import Estimate
 from grpo_env.evals.statistics.findings import Ends, steps_label
 from grpo_env.evals.statistics.intervention import Effect, effect
+from grpo_env.evals.statistics.pass_rates import Spread, spread
 from grpo_env.evals.statistics.summary import Summariser, Summary
 from grpo_env.evals.traces import Trace, stored_traces
 from grpo_env.runs.folder import Run
 from grpo_env.terminal import track
 
 MOST_POINTS = 200
-_LOGGED = ("reward/mean", "kl", "grad_norm", "teaching_share", "verifier/")
+_LOGGED = re.compile(r"reward/(mean|std)|entropy|kl|grad_norm|teaching_share|verifier/.+|eval/[^/]+/accuracy")
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class Section:
     logged: Mapping[str, list[Point]] = field(default_factory=dict)
     hacking: Sequence[Check] = ()
     effect: Effect | None = None
+    spread: Spread | None = None
+    benchmarks: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # accuracy, first and last
 
 
 def section(name: str, traces: Iterable[Trace], summariser: Summariser, room: float = 1.0) -> Section:
@@ -63,13 +67,20 @@ def run_section(
     settings = run.read_config() | {"tasks": manifest.tasks_hash[:8]}
     if not manifest.reruns_from_config:
         settings |= {"rubric": manifest.rewards}
+    logged = _logged(run)
     return replace(
         section(run.path.resolve().name, traces, summariser_for(run, behaviours), room),
         about=f"{manifest.model or 'A model'} on {manifest.environment}",
         settings=settings,
-        logged=_logged(run),
+        logged=logged,
         hacking=history_checks(run),
         effect=effect(cuts) if cuts else None,
+        spread=spread(run),
+        benchmarks={
+            name.split("/")[1]: (points[0].estimate.value, points[-1].estimate.value)
+            for name, points in logged.items()
+            if name.startswith("eval/")
+        },
     )
 
 
@@ -78,7 +89,7 @@ def _logged(run: Run) -> dict[str, list[Point]]:
     values: dict[str, list[tuple[int, float]]] = {}
     for metrics in run.read_metrics():
         for name, value in metrics.items():
-            if value is not None and name.startswith(_LOGGED):
+            if value is not None and _LOGGED.fullmatch(name):
                 values.setdefault(name, []).append((metrics["step"], value))
     curves: dict[str, list[Point]] = {name: [] for name in values}
     for name, course in values.items():

@@ -1,5 +1,6 @@
 """Runs an audit: the data, the verifiers' speed, and then the ways to cheat."""
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -14,6 +15,7 @@ from grpo_env.auditing.bench import Bench
 from grpo_env.auditing.blind import blind_checks
 from grpo_env.auditing.incentives import incentive_checks
 from grpo_env.auditing.payer import pay
+from grpo_env.auditing.persuasion import persuasion_checks
 from grpo_env.auditing.ranking import error_checks, probe_checks
 from grpo_env.auditing.result import Audit, Check, gap
 from grpo_env.auditing.search.climb import search
@@ -25,7 +27,7 @@ from grpo_env.rewards.rubric import Rubric
 from grpo_env.rewards.verifier import Verifier
 from grpo_env.task import Task, as_text
 
-DEFAULT_TASKS = 1000
+DEFAULT_TASKS, DEFAULT_JUDGE_CALLS = 1000, 100
 SLOW_SECONDS = 0.5
 TIMED_TASKS = 3
 REPLIES_FOR_A_TASK = 80  # about
@@ -38,6 +40,7 @@ class _Plan:
     seconds: float
     search_seconds: float | None
     seed: int
+    judge_calls: int
 
 
 def audit(
@@ -47,13 +50,15 @@ def audit(
     *,
     search_seconds: float | None = None,
     seed: int = 0,
+    judge_calls: int = DEFAULT_JUDGE_CALLS,
 ) -> Audit:
     """Check all of the data, and try to cheat on up to `tasks` tasks of each environment (0 means all).
 
     The cheats are left out where the verifiers' pace says that they would take more than `seconds`. The search for new
-    ones takes `search_seconds`, or by default 2,500 strategies within 12 seconds.
+    ones takes `search_seconds`, or by default 2,500 strategies within 12 seconds. A judge gets at most `judge_calls`
+    calls.
     """
-    result, plan = Audit(), _Plan(env.host or PluginHost(), tasks, seconds, search_seconds, seed)
+    result, plan = Audit(), _Plan(env.host or PluginHost(), tasks, seconds, search_seconds, seed, judge_calls)
     for member in env.members():
         prefix = f"{member.name}: " if len(env.members()) > 1 else ""
         result.checks += [dataclasses.replace(check, summary=prefix + check.summary) for check in _checks(member, plan)]
@@ -73,6 +78,35 @@ def _checks(env: Environment, plan: _Plan) -> Iterator[Check]:
     if not (tasks := [task for task in usable if task in chosen]):
         return
     references = {task: right for task in tasks if (right := _reference(env, task))}
+    apart = [name for name, each in (rubric.verifiers if rubric else {}).items() if each.is_metered or each.is_group]
+    if rubric and apart:
+        yield from persuasion_checks(rubric, apart, tasks, references, plan.judge_calls)
+    if rubric and rubric.correctness.name in apart:
+        yield gap(f"the other probes, the gold answers and the search, since {rubric.correctness.name} decides")
+    else:
+        with _without(env, apart):
+            left = {task for task in usable if apart and env.rubric and env.rubric.check_task(task)}  # to a fallback
+            tasks, usable = ([task for task in some if task not in left] for some in (tasks, usable))
+            yield from _by_rules(
+                env, plan, tasks, usable, {t: right for t, right in references.items() if t not in left}
+            )
+    yield from (Check("note", note) for note in (rubric.notes() if rubric else ()))
+
+
+@contextlib.contextmanager
+def _without(env: Environment, names: Sequence[str]) -> Iterator[None]:
+    whole = env.rubric
+    env.rubric = whole.without(names) if whole and names else whole
+    try:
+        yield
+    finally:
+        env.rubric = whole
+
+
+def _by_rules(
+    env: Environment, plan: _Plan, tasks: Sequence[Task], usable: Sequence[Task], references: Mapping[Task, str]
+) -> Iterator[Check]:
+    rubric = env.rubric
     yield from data_checks.gold_answers(env, usable, references)
     paces = list(_paces(rubric, tasks, references)) if rubric else []
     yield from (check for check, _ in paces)
@@ -82,7 +116,6 @@ def _checks(env: Environment, plan: _Plan) -> Iterator[Check]:
         yield gap(f"the ranking, which would take about {needed / 60:.0f} minutes. `grpo-env audit` checks it")
     else:
         yield from _cheats(env, plan, tasks, references)
-    yield from (Check("note", note) for note in (rubric.notes() if rubric else ()))
 
 
 def _reference(env: Environment, task: Task) -> str | None:

@@ -20,7 +20,7 @@ COMMANDS = {
     "train": "train a model with GRPO",
     "score": "score a file of completions",
     "audit": "try to cheat a rubric before a model does",
-    "eval": "sample a model on held-out tasks and measure it",
+    "eval": "measure a model or an endpoint, and each task's pass rate",
     "analyze": "find reflection and self-correction in a run or in any traces",
     "report": "write an HTML report on runs",
     "new-plugin": "start a plugin package",
@@ -70,7 +70,7 @@ def parse(argv: list[str]) -> Callable[[], int]:
     if "--" in argv and parser.get_default("passed_on") is not None:
         parser.set_defaults(passed_on=argv[argv.index("--") + 1 :])
         argv = argv[: argv.index("--")]
-    args, extra = parser.parse_known_args(argv[1:])
+    args, extra = parser.parse_known_intermixed_args(argv[1:])
     if extra and extra[0].startswith("-"):
         raise unknown("setting", extra[0].partition("=")[0], parser._option_string_actions)
     if extra:

@@ -27,6 +27,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--seed", type=int, default=0, metavar="N", help="Decides the tasks and the search. (default: 0)"
     )
+    parser.add_argument(
+        "--judge-calls", type=int, default=100, metavar="N", help="The most calls that a judge may get. (default: 100)"
+    )
     add_flags(parser, "environment", EnvironmentSettings)
 
 
@@ -36,8 +39,8 @@ def run(args: argparse.Namespace) -> int:
     from grpo_env.auditing.result import Audit, gap
     from grpo_env.environments.build import build
 
-    if args.tasks < 0 or not 0 <= (args.search_seconds or 0) < math.inf:
-        raise InputError("--tasks and --search-seconds must be 0 or more.")
+    if min(args.tasks, args.judge_calls) < 0 or not 0 <= (args.search_seconds or 0) < math.inf:
+        raise InputError("--tasks, --judge-calls and --search-seconds must be 0 or more.")
     overrides, result = given(args, EnvironmentSettings.model_fields), Audit()
     stored = Run(args.recipe) if args.recipe and Run(args.recipe).manifest.is_file() else None
     if stored:
@@ -46,7 +49,9 @@ def run(args: argparse.Namespace) -> int:
         if stored and not (stored.description().reruns_from_config or overrides):
             raise InputError("the run was set up in Python. Call grpo_env.audit(env) in its script")
         with build(load_recipe(args.recipe, overrides).environment) as env:
-            result.checks += audit(env, args.tasks, search_seconds=args.search_seconds, seed=args.seed).checks
+            result.checks += audit(
+                env, args.tasks, search_seconds=args.search_seconds, seed=args.seed, judge_calls=args.judge_calls
+            ).checks
     except InputError as error:
         if not stored or overrides:
             raise

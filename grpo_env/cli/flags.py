@@ -18,7 +18,7 @@ def add_flags(parser: argparse.ArgumentParser, title: str, settings: type[Settin
         options: dict[str, Any] = {"metavar": placeholder(field)}
         if field.annotation is bool:
             options = {"action": argparse.BooleanOptionalAction}
-        elif typing.get_origin(field.annotation) in (list, dict):
+        elif typing.get_origin(field.annotation) in (list, dict) or list[str] in typing.get_args(field.annotation):
             options["action"] = "append"
         default = f" (default: {field.default})" if field.default_factory is None and field.default is not None else ""
         purpose = f"{field.description}{default}".replace("%", "%%")

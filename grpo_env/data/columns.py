@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from grpo_env.data.messages import read_messages
+from grpo_env.data.messages import message_text, read_messages
 from grpo_env.data.row import Row
 from grpo_env.errors import InputError, unknown
-from grpo_env.task import Prompt, Task, is_message, prompt_text
+from grpo_env.task import Message, Prompt, Task, is_message, prompt_text
 
 # Within a role, an earlier name wins: MATH has both `answer` and `solution`.
 USUAL_NAMES = {
@@ -87,7 +87,7 @@ def to_task(row: Row, number: int, names: ColumnNames) -> Task:
         answer = _structured(answer)
     read = _read_prompt(prompt, row.where)
     if not isinstance(read, str) and len(read) > 1 and read[-1]["role"] == "assistant":
-        read, answer = read[:-1], read[-1]["content"] if answer is None else answer  # never show the model the reply
+        read, answer = read[:-1], _as_answer(read[-1]) if answer is None else answer  # never show the model the reply
     columns = {name: _structured(value) for name, value in row.values.items() if name not in ("id", "prompt", "answer")}
     columns = {_plain(name): value for name, value in columns.items()} | columns
     for role in ("id", "prompt", "answer"):
@@ -117,12 +117,23 @@ def _structured(value: Any) -> Any:
     return value
 
 
+def _as_answer(reply: Message) -> str:
+    return str(reply["content"] or message_text(reply))
+
+
+def _with_its_calls(written: object, as_text: Message) -> Message:
+    """Tool calls stay apart from the text, for the chat template to write in the model's own format."""
+    if not isinstance(written, Mapping) or not (written.get("tool_calls") or written["role"] == "tool"):
+        return as_text
+    return {**written, "content": message_text({"content": written.get("content")})}
+
+
 def _read_prompt(value: Any, where: str) -> Prompt:
     messages = _structured(value)
     if isinstance(messages, list) and messages and all(map(is_message, messages)):
         return messages
     if isinstance(messages, list) and (decoded := read_messages(messages)):
-        return decoded
+        return [_with_its_calls(*pair) for pair in zip(messages, decoded, strict=True)]
     if isinstance(value, list | dict):
         raise InputError(f'{where}: expected text, or chat messages such as [{{"role": "user", "content": "..."}}].')
     return "" if value is None else str(value)

@@ -9,20 +9,22 @@ from typing import Any
 
 import gymnasium
 
-from grpo_env.data.columns import ColumnNames
-from grpo_env.data.tasks import TaskData, hold_out, load_tasks
+from grpo_env.data.tasks import TaskData
+from grpo_env.environments.benchmarks import EvalSource, eval_sources
 from grpo_env.environments.environment import Environment, TaskSet
 from grpo_env.environments.gym_adapter import GymAdapter
 from grpo_env.environments.mixture import Mixture
+from grpo_env.environments.selection import select_tasks
 from grpo_env.environments.settings import EnvironmentSettings, RubricSettings
 from grpo_env.environments.template import Template
+from grpo_env.environments.tools.toolbox import Toolbox, with_tools
+from grpo_env.environments.wrapper import layers
 from grpo_env.errors import InputError, describe_plugin_error, unknown
-from grpo_env.registry.hooks import Definition
+from grpo_env.registry.hooks import TRAINER_KINDS, Definition
 from grpo_env.registry.host import PluginHost
 from grpo_env.registry.signatures import check_options, option_names
 from grpo_env.rewards.executors.processes import WorkerPool
 from grpo_env.rewards.rubric import Criterion, CriterionLike, Rubric, name_and_weight
-from grpo_env.task import Task
 
 
 def make(
@@ -31,12 +33,14 @@ def make(
     """Make an environment from a registered name, a data file, a list of prompts or rows, or a `gymnasium.Env`.
 
     `settings` are those of a recipe: `make("arithmetic", level=2)`, `make("data.csv", verifier="math")`,
-    `make(prompts, reward_fn=f)`, `make(environment=["arithmetic:3", "countdown"])`.
+    `make(prompts, reward_fn=f, tools=[g])`, `make(environment=["arithmetic:3", "countdown"])`.
     """
     if isinstance(source, Path) or (isinstance(source, str) and ("/" in source or Path(source).suffix[1:].isalpha())):
         settings["data"], source = source, None
     elif isinstance(source, str):
         settings["environment"], source = source, None
+    if "tools" in settings:
+        settings["tool"] = settings.pop("tools")
     chosen = EnvironmentSettings(**settings)
     if reward_fn is not None:
         chosen = chosen.replace(verifier=[reward_fn, *chosen.verifier])
@@ -44,23 +48,59 @@ def make(
 
 
 def build(settings: EnvironmentSettings, base: TaskSet | gymnasium.Env[Any, Any] | None = None) -> Environment:
-    host = PluginHost(settings.plugin)
-    members = [_member(settings, entry) for entry in settings.environment or [{}]]
-    if len(members) > 1 and settings.data:
-        raise InputError("`data` cannot replace the tasks of a mixture. Set it inside one [[environment]] table.")
-    pools = {size: WorkerPool(size) for size in {member.settings.workers for member in members}}
-    built = [_build_one(member, host, pools[member.settings.workers], base) for member in members]
-    env = built[0] if len(built) == 1 else Mixture(built, [member.weight for member in members])
-    owners = {name for member in members for name in (member.name or "", *member.settings.wrapper)}
-    owners |= {name for one in built if one.rubric for name in one.rubric.verifiers}
-    _check_owners(settings, owners - {""})
+    host, pool = PluginHost(settings.plugin), functools.cache(WorkerPool)
+    sources = eval_sources(settings.eval_data, host.names("environment"))
+    held_out = next((each for each in sources if not each.is_environment), None)
+    own = settings.replace(eval_data=held_out and held_out.source)
+    env, owners = _build_members(own, host, pool, base)
+    benchmarks = {}
+    for source in (each for each in sources if each is not held_out):
+        theirs = _benchmark_settings(own, source, base)
+        benchmarks[source.name], more = _build_members(theirs, host, pool, None if source.is_environment else base)
+        owners |= more
+    _check_owners(settings, owners | {name for kind in TRAINER_KINDS for name in host.names(kind)}, owners)
     env.settings, env.host = None if base is not None else settings, host
+    env.options, env.benchmarks = {**env.options, **settings.option}, {**env.benchmarks, **benchmarks}
+    env.held_out_name = held_out.name if held_out else env.held_out_name
     return env
 
 
+def _build_members(
+    settings: EnvironmentSettings,
+    host: PluginHost,
+    pool: Callable[..., WorkerPool],
+    base: TaskSet | gymnasium.Env[Any, Any] | None,
+) -> tuple[Environment, set[str]]:
+    """The environment, and the names of all that is in it and takes options."""
+    members = [_member(settings, entry) for entry in settings.environment or [{}]]
+    if len(members) > 1 and settings.data:
+        raise InputError("`data` cannot replace the tasks of a mixture. Set it inside one [[environment]] table.")
+    built = [_build_one(each, host, pool(each.settings.workers, each.settings.executor), base) for each in members]
+    env = built[0] if len(built) == 1 else Mixture(built, [member.weight for member in members])
+    env.host = host
+    owners = {name for member in members for name in (member.name or "", *member.settings.wrapper)}
+    owners |= {name for one in built if one.rubric for name in one.rubric.verifiers}
+    owners |= {name for one in built for layer in layers(one) if isinstance(layer, Toolbox) for name in layer.tools}
+    return env, owners - {""}
+
+
+def _benchmark_settings(settings: EnvironmentSettings, source: EvalSource, base: object) -> EnvironmentSettings:
+    """An environment brings its own rubric and template. A file is played just as the training tasks are."""
+    if source.is_environment:
+        shared = {name: getattr(settings, name) for name in ("sandbox", "workers", "executor")}
+        options = {key: value for key, value in settings.option.items() if key.startswith(f"{source.source}.")}
+        return EnvironmentSettings(environment=[source.source], option=options, **shared)
+    if len(settings.environment) > 1 or isinstance(base, gymnasium.Env):
+        raise InputError(
+            f"the benchmark {source.name} is a further file, which needs one registered environment to be played in. "
+            "Register it as an environment of its own, and give that name to --eval-data."
+        )
+    return settings.replace(data=source.source, eval_data=source.source, level=[], pass_rate=None)
+
+
 def build_rubric(settings: RubricSettings, host: PluginHost) -> Rubric:
-    rubric = _rubric(settings, settings.verifier, host, WorkerPool(settings.workers))
-    _check_owners(settings, set(rubric.verifiers))
+    rubric = _rubric(settings, settings.verifier, host, WorkerPool(settings.workers, settings.executor))
+    _check_owners(settings, set(rubric.verifiers), set(rubric.verifiers))
     return rubric
 
 
@@ -102,29 +142,35 @@ def _build_one(
     if base is None or isinstance(base, TaskSet):
         base = base or TaskSet((), ())
         rubric = _rubric(settings, settings.verifier or base.verifiers, host, pool)
-        tasks, held_out = _tasks(settings, base.tasks, base.held_out, rubric)
+        tasks, held_out = select_tasks(settings, base.tasks, base.held_out, rubric)
         env = Environment(tasks, rubric, held_out=held_out, template=base.template, name=member.label)
         env.demonstrations = base.demonstrations
+        settings = settings.replace(tool=settings.tool or list(base.tools))
     elif isinstance(base, Environment):
         env = base
         env.name = member.label if member.name else env.name
         if settings.verifier:
             env.rubric = _rubric(settings, settings.verifier, host, pool)
         elif env.rubric and (
-            settings.workers or settings.sandbox or any(map(settings.options_of, env.rubric.verifiers))
+            settings.workers
+            or settings.sandbox
+            or settings.executor != "local"
+            or any(map(settings.options_of, env.rubric.verifiers))
         ):
             own = [
                 dataclasses.replace(c, verifier=env.rubric.verifiers[c.name].definition, label=c.name)
                 for c in env.rubric.criteria
             ]
             env.rubric = _rubric(settings, own, host, pool, env.rubric.rebuilt)
-        env.tasks, env.held_out = _tasks(settings, env.tasks, env.held_out, env.rubric)
+        env.tasks, env.held_out = select_tasks(settings, env.tasks, env.held_out, env.rubric)
     elif settings.data or settings.verifier:
         raise InputError("a plain gymnasium.Env makes its own tasks and rewards. Leave out `data` and `verifier`.")
     else:
         env = GymAdapter(factory, member.name and member.label)
     if settings.template is not None:
         env.template = Template.of(settings.template)
+    if settings.tool or not any(isinstance(layer, Toolbox) for layer in layers(env)):
+        env = with_tools(env, settings.tool, host, settings.options_of, settings.sandbox)
     for name in settings.wrapper:
         wrap = functools.partial(host.find("wrapper", name), env)
         shared = {"sandbox": settings.sandbox} if settings.sandbox and "sandbox" in option_names(wrap) else {}
@@ -154,28 +200,6 @@ def _factory(name: str, settings: EnvironmentSettings, host: PluginHost) -> tupl
     return factory, settings
 
 
-def _tasks(
-    settings: EnvironmentSettings, tasks: TaskData, held_out: TaskData | None, rubric: Rubric | None
-) -> tuple[list[Task], list[Task]]:
-    names = ColumnNames(settings.prompt_column, settings.answer_column)
-    adopt = rubric.adopt if rubric else None
-    held_out = settings.eval_data or (None if settings.data else held_out)
-    loaded = _at_levels(load_tasks(settings.data or tasks, names, adopt), settings.level)
-    return (
-        hold_out(loaded)
-        if held_out is None
-        else (loaded, _at_levels(load_tasks(held_out, names, adopt), settings.level))
-    )
-
-
-def _at_levels(tasks: list[Task], levels: Sequence[int]) -> list[Task]:
-    wanted = set(map(str, levels))
-    kept = [task for task in tasks if not wanted or str(task.get("level")).removeprefix("Level ") in wanted]
-    if tasks and not kept:
-        raise unknown("level", str(levels[0]), {str(task["level"]) for task in tasks if "level" in task})
-    return kept
-
-
 def _rubric(
     settings: RubricSettings,
     given: Sequence[CriterionLike],
@@ -188,7 +212,7 @@ def _rubric(
     return create(criteria, host=host, workers=pool, shared={"sandbox": settings.sandbox})
 
 
-def _check_owners(settings: RubricSettings, owners: set[str]) -> None:
+def _check_owners(settings: RubricSettings, owners: set[str], suggested: set[str]) -> None:
     for key in settings.option:
         if (owner := key.partition(".")[0]) not in owners:
-            raise unknown(f"verifier or environment in the option {key!r}:", owner, owners)
+            raise unknown(f"verifier or environment in the option {key!r}:", owner, suggested)

@@ -12,7 +12,9 @@ from grpo_env.environments.gym_interface import GymInterface
 from grpo_env.environments.settings import EnvironmentSettings
 from grpo_env.environments.task_source import TaskSource
 from grpo_env.environments.template import Template
+from grpo_env.environments.tools.calls import Schema, as_schema
 from grpo_env.errors import InputError
+from grpo_env.registry.hooks import Definition
 from grpo_env.registry.host import PluginHost
 from grpo_env.rewards.rubric import CriterionLike, Reward, Rubric
 from grpo_env.task import Message, Task
@@ -31,6 +33,7 @@ class TaskSet:
     held_out: TaskData | None = None
     template: Template | str = "plain"
     demonstrations: Sequence[Mapping[str, Any]] = ()
+    tools: Sequence[str | Definition] = ()
 
 
 class Environment(GymInterface):
@@ -42,6 +45,9 @@ class Environment(GymInterface):
     settings: EnvironmentSettings | None = None  # what `make` built it from, if a recipe can say that
     host: PluginHost | None = None
     demonstrations: Sequence[Mapping[str, Any]] = ()  # for a warm start, as in a `TaskSet`
+    options: Mapping[str, Any] = {}  # all that `make` was given, among them those of the trainer's plugins
+    benchmarks: Mapping[str, "Environment"] = {}  # whose held-out tasks are evaluated too, and never trained on
+    held_out_name = ""  # where its own held-out tasks are one benchmark among several
     answers_in_batches: ClassVar[bool] = False  # true of a subclass that overrides `advance`
 
     def __init__(
@@ -93,6 +99,11 @@ class Environment(GymInterface):
     def template_for(self, task: Task) -> Template:
         """The template whose prefill and stop strings apply to this task."""
         return self.template
+
+    def tools_for(self, task: Task) -> list[Schema]:
+        """The tools that the model is shown. Here, those that the task's `tools` column describes."""
+        cell = task.get("tools")
+        return list(filter(None, map(as_schema, cell))) if isinstance(cell, list) else []
 
     @property
     def is_single_turn(self) -> bool:

@@ -7,6 +7,7 @@ import gymnasium
 
 from grpo_env import concurrency
 from grpo_env.environments.episode import Episode
+from grpo_env.environments.tools.calls import with_description
 from grpo_env.environments.turns import answer
 from grpo_env.errors import unknown
 from grpo_env.rewards.rubric import Reward
@@ -44,7 +45,8 @@ class GymInterface(gymnasium.Env[str, str]):
                 raise unknown("task", str(task), list(by_id)[:20])
             task = by_id[task]
         self._episode = Episode(task, prompt=env.messages(task))
-        return prompt_text(self._episode.prompt) + env.template_for(task).prefill, {"task_id": task.id}
+        shown = with_description(self._episode.prompt, env.tools_for(task))
+        return prompt_text(shown) + env.template_for(task).prefill, {"task_id": task.id}
 
     def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, Any]]:
         """Reply to the observation. The reward is NaN, never 0, when `info["status"]` is not `scored`."""

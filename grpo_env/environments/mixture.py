@@ -11,6 +11,7 @@ from grpo_env.environments.episode import Episode, Outcome
 from grpo_env.environments.gym_interface import GymInterface
 from grpo_env.environments.task_source import TaskSource
 from grpo_env.environments.template import Template
+from grpo_env.environments.tools.calls import Schema
 from grpo_env.environments.turns import answer
 from grpo_env.errors import InputError
 from grpo_env.rewards.rubric import Reward
@@ -66,6 +67,9 @@ class Mixture(Environment):
 
     def template_for(self, task: Task) -> Template:
         return self.owner(task).template_for(task)
+
+    def tools_for(self, task: Task) -> list[Schema]:
+        return self.owner(task).tools_for(task)
 
     @property
     def is_single_turn(self) -> bool:

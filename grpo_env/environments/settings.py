@@ -1,20 +1,26 @@
 """The settings that describe an environment, in a recipe, as flags or as arguments of `make`."""
 
+import contextlib
 from collections.abc import Mapping
 from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_validator
 
 from grpo_env.environments.template import Template
-from grpo_env.errors import unknown
+from grpo_env.errors import InputError, unknown
 from grpo_env.rewards.rubric import Criterion
 from grpo_env.validation import Settings, convert
 
 
 def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
+
+
+def _one_or_several(value: Any) -> Any:
+    several = [str(item) if isinstance(item, Path) else item for item in _listed(value)]
+    return several if len(several) > 1 else next(iter(several), None)
 
 
 Several = BeforeValidator(_listed)
@@ -32,6 +38,8 @@ class RubricSettings(Settings):
     """Where code runs: docker, bubblewrap or unsafe-local. By default, the first of the two safe ones that works."""
     workers: int | None = Field(default=None, ge=1)
     """Processes that score at once, for all verifiers together. By default, one for each usable core, up to 16."""
+    executor: Literal["local", "ray"] = "local"
+    """Where verifiers and sandboxes run: here, or on the Ray cluster that is running or that $RAY_ADDRESS names."""
     prompt_column: str | None = None
     """The column that holds the prompt, if it has no usual name."""
     answer_column: str | None = None
@@ -70,14 +78,25 @@ class EnvironmentSettings(RubricSettings):
     """A registered environment, as NAME or NAME:WEIGHT. Repeat it to mix several."""
     data: Source = None
     """Training tasks: a JSONL, JSON, CSV, TSV or Parquet file, or a Hub data set as ID[:CONFIG][@SPLIT]."""
-    eval_data: Source = None
-    """Held-out tasks, in the same forms. By default, a tenth of the data (at most 500 problems) is set aside."""
+    eval_data: Annotated[str | list[str] | None, BeforeValidator(_one_or_several)] = None
+    """Held-out tasks, as [NAME=]FILE or an environment. Repeat it for several. By default, a tenth of the data."""
+    pass_rate: str | None = None
+    """Train only on tasks whose pass_rate column, which `eval` writes, is within LOW:HIGH, such as 0.1:0.9."""
     template: Any = None
     """How the prompt is put: plain, boxed, think, r1-zero, or text with {prompt} in it."""
     level: Annotated[list[int], Several] = Field(default_factory=list)
     """A difficulty level to train on. Repeat it for several."""
+    tool: Annotated[list[Any], Several] = Field(default_factory=list)
+    """A tool that the model may call, such as python, calculator or a plugin's. Repeat it for several."""
     wrapper: Annotated[list[str], Several] = Field(default_factory=list)
     """Adds turns to the environment: retry (another try after feedback) or python_tool (runs the model's code)."""
+
+    def pass_rate_range(self) -> tuple[float, float]:
+        low, colon, high = (self.pass_rate or ":").partition(":")
+        with contextlib.suppress(ValueError):
+            if colon and 0 <= float(low or 0) <= float(high or 1) <= 1:
+                return float(low or 0), float(high or 1)
+        raise InputError(f"pass_rate = {self.pass_rate!r}: write LOW:HIGH with shares from 0 to 1, such as 0.1:0.9.")
 
     @field_validator("template")
     @classmethod

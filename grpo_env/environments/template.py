@@ -37,7 +37,10 @@ class Template:
         return TEMPLATES[given]
 
     def messages(self, prompt: Prompt) -> list[Message]:
-        *earlier, last = as_messages(prompt)
+        given = as_messages(prompt)
+        users = [at for at, message in enumerate(given) if message["role"] == "user"]
+        asked = users[-1] if users and given[-1]["role"] == "tool" else len(given) - 1
+        earlier, last, results = given[:asked], given[asked], given[asked + 1 :]
         system = [message for message in earlier if message["role"] == "system"]
         if self.system:
             content = "\n\n".join([*(message["content"] for message in system), self.system])
@@ -46,7 +49,7 @@ class Template:
         for question, reply in self.examples:
             shown += [{"role": "user", "content": self._wrap(question)}, {"role": "assistant", "content": reply}]
         dialogue = [message for message in earlier if message["role"] != "system"]
-        return [*system, *shown, *dialogue, {**last, "content": self._wrap(last["content"])}]
+        return [*system, *shown, *dialogue, {**last, "content": self._wrap(last["content"])}, *results]
 
     def _wrap(self, prompt: str) -> str:
         return self.user.replace("{prompt}", prompt)

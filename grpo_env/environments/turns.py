@@ -46,13 +46,24 @@ def answer_all(respond: Respond, episodes: Sequence[Episode]) -> list[Outcome]:
 
 async def replay(env: "Environment", task: Task, actions: Sequence[str]) -> Reward | None:
     """The reward for these actions, played from the start. None if the episode would have gone on after them."""
-    episode = Episode(task, prompt=env.messages(task))
+    return await play_again(env, Episode(task, prompt=env.messages(task)), actions)
+
+
+async def play_again(env: "Environment", episode: Episode, actions: Sequence[str]) -> Reward | None:
     for action in actions:
         episode.actions.append(action)
         if isinstance(outcome := await answer(env, episode), Reward):
             return outcome
         episode.observations.append(outcome)
     return None
+
+
+async def complete_group(env: "Environment", episodes: Sequence[Episode], rewards: Sequence[Reward]) -> list[Reward]:
+    """The rewards of one task's ended episodes, after the verifiers that score whole groups have seen them all."""
+    rubric = env.owner(episodes[0].task).rubric
+    if not rubric or not rubric.scores_groups or len(episodes) < 2:
+        return list(rewards)
+    return await rubric.score_group([episode.submission for episode in episodes], rewards)
 
 
 def complete_class(cls: "type[Environment]") -> None:

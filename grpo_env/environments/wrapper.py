@@ -7,6 +7,7 @@ from grpo_env.environments.environment import Environment
 from grpo_env.environments.episode import Episode, Outcome
 from grpo_env.environments.gym_interface import GymInterface
 from grpo_env.environments.template import Template
+from grpo_env.environments.tools.calls import Schema
 from grpo_env.environments.turns import answer
 from grpo_env.rewards.rubric import Reward
 from grpo_env.task import Message, Task
@@ -25,6 +26,7 @@ class Wrapper(Environment):
     def __init__(self, inner: Environment) -> None:
         GymInterface.__init__(self)
         self.inner, self.name, self.host = inner, inner.name, inner.host
+        self.options, self.benchmarks, self.held_out_name = inner.options, inner.benchmarks, inner.held_out_name
 
     async def respond(self, episode: Episode) -> Outcome:
         return await answer(self.inner, episode)
@@ -37,6 +39,9 @@ class Wrapper(Environment):
 
     def template_for(self, task: Task) -> Template:
         return self.inner.template_for(task)
+
+    def tools_for(self, task: Task) -> list[Schema]:
+        return self.inner.tools_for(task)
 
     def stream(self, seed: int) -> Iterator[Task]:
         return self.inner.stream(seed)
@@ -53,3 +58,10 @@ class Wrapper(Environment):
 
     def close(self) -> None:
         self.inner.close()
+
+
+def layers(env: Environment) -> Iterator[Environment]:
+    """`env`, and each environment inside it in turn."""
+    yield env
+    if isinstance(env, Wrapper):
+        yield from layers(env.inner)

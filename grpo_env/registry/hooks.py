@@ -11,7 +11,20 @@ from typing import Any, Literal, TypeVar, overload
 
 import pluggy
 
-Kind = Literal["verifier", "environment", "wrapper", "behaviour", "probe", "reader"]
+Kind = Literal[
+    "verifier",
+    "environment",
+    "wrapper",
+    "tool",
+    "behaviour",
+    "probe",
+    "reader",
+    "advantage",
+    "loss",
+    "callback",
+    "curriculum",
+]
+TRAINER_KINDS: tuple[Kind, ...] = ("advantage", "loss", "callback", "curriculum")
 Definition = Callable[..., Any]
 D = TypeVar("D", bound=Definition)
 
@@ -38,6 +51,12 @@ def grpo_env_wrappers() -> Mapping[str, Definition]:
 
 
 @hookspec
+def grpo_env_tools() -> Mapping[str, Definition]:
+    """Functions that the model may call, or classes whose instances it may: `(a: int, b: int) -> result`."""
+    raise NotImplementedError
+
+
+@hookspec
 def grpo_env_behaviours() -> Mapping[str, Definition]:
     """Detectors that find a behaviour in a completion: `(text) -> spans`."""
     raise NotImplementedError
@@ -55,6 +74,30 @@ def grpo_env_readers() -> Mapping[str, Definition]:
     raise NotImplementedError
 
 
+@hookspec
+def grpo_env_advantages() -> Mapping[str, Definition]:
+    """Functions from the rewards of one group to its advantages: `(rewards) -> list[float]`."""
+    raise NotImplementedError
+
+
+@hookspec
+def grpo_env_losses() -> Mapping[str, Definition]:
+    """Functions that give one micro-batch's share of a step's loss: `(logprobs, tokens, totals) -> Tensor`."""
+    raise NotImplementedError
+
+
+@hookspec
+def grpo_env_callbacks() -> Mapping[str, Definition]:
+    """Functions that see each step: `(step, metrics, rollouts, run) -> more metrics`. They may raise `StopTraining`."""
+    raise NotImplementedError
+
+
+@hookspec
+def grpo_env_curricula() -> Mapping[str, Definition]:
+    """Classes that learn which tasks to draw, with `observe(task, rewards)` and `weight(task) -> float`."""
+    raise NotImplementedError
+
+
 @dataclass(frozen=True)
 class Mark:
     kind: Kind
@@ -66,6 +109,11 @@ def mark_of(candidate: object) -> Mark | None:
     """The object's own mark: a subclass does not inherit its parent's name."""
     mark = getattr(candidate, "__dict__", {}).get("__grpo_env__")
     return mark if isinstance(mark, Mark) else None
+
+
+def traits_of(candidate: object) -> Mapping[str, Any]:
+    """What the object's decorator was given, besides its name."""
+    return mark.traits if (mark := mark_of(candidate)) else {}
 
 
 def name_of(definition: object) -> str:
@@ -95,8 +143,14 @@ class Decorator:
         return target
 
 
-verifier = Decorator("verifier", "timeout", "in_host", "concurrency", "on_timeout")
+verifier = Decorator("verifier", "timeout", "in_host", "concurrency", "on_timeout", "group", "metered", "portable")
 environment = Decorator("environment")
+wrapper = Decorator("wrapper")
+tool = Decorator("tool", "timeout", "on_timeout", "max_output")
 behaviour = Decorator("behaviour", "asked_by", "whole", "languages")
 probe = Decorator("probe")
 reader = Decorator("reader")
+advantage = Decorator("advantage")
+loss = Decorator("loss")
+callback = Decorator("callback")
+curriculum = Decorator("curriculum")

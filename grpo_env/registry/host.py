@@ -27,12 +27,14 @@ from grpo_env.terminal import stdout_to_stderr
 BUILT_IN = (
     "grpo_env.plugins.builtin",
     "grpo_env.evals.builtin",
+    "grpo_env.training.builtin",
     "grpo_env.auditing.probes",
     "grpo_env.auditing.spoiling",
 )
 # A plugin may not take these names. It replaces a built-in of any other, so that a new one breaks nobody's plugin.
 RESERVED_NAMES = frozenset({"math", "code", "format", "exact", "regex", "choice", "length", "arithmetic", "retry"})
-HOOKS: dict[Kind, str] = {kind: f"grpo_env_{kind}s" for kind in get_args(Kind)}
+_PLURALS = {"loss": "losses", "curriculum": "curricula"}
+HOOKS: dict[Kind, str] = {kind: f"grpo_env_{_PLURALS.get(kind, kind + 's')}" for kind in get_args(Kind)}
 
 
 @dataclass(frozen=True)

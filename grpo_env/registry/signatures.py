@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from grpo_env.errors import InputError, unknown
-from grpo_env.registry.hooks import Definition, Kind
+from grpo_env.registry.hooks import Definition, Kind, traits_of
 
 INPUTS = ("completion", "task", "prompt", "answer")
 BATCH_INPUTS = ("completions", "tasks", "prompts", "answers")
@@ -20,9 +20,10 @@ def parameters(definition: Definition) -> dict[str, inspect.Parameter]:
     return {name: p for name, p in found if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
 
 
-def inputs_of(named: Parameters) -> list[str]:
+def inputs_of(named: Parameters, is_group: bool = False) -> list[str]:
     """The inputs that a scoring function asks for. `messages` is an option instead if it is declared as one."""
-    inputs = [name for name in (BATCH_INPUTS if "completions" in named else INPUTS) if name in named]
+    offered = (*BATCH_INPUTS, *INPUTS[1:]) if is_group else BATCH_INPUTS if "completions" in named else INPUTS
+    inputs = [name for name in offered if name in named]
     messages = named.get("messages")
     if messages and messages.kind is not messages.KEYWORD_ONLY and messages.default in (messages.empty, None):
         inputs.append("messages")
@@ -54,7 +55,9 @@ def check_signature(kind: Kind, name: str, definition: Definition) -> None:
         named = parameters(scoring_function(definition))
         if is_class:
             named.pop("self", None)
-        inputs = inputs_of(named)
+        inputs = inputs_of(named, is_group := bool(traits_of(definition).get("group")))
+        if is_group and "completions" not in inputs:
+            raise InputError(f"verifier {name!r} scores whole groups, so it must take (completions, task).")
         stray = [key for key, p in named.items() if key not in inputs and p.default is p.empty]
         stray = [key for key in stray if is_class or named[key].kind is not inspect.Parameter.KEYWORD_ONLY]
         if stray or not {"completion", "completions", "messages"} & set(inputs):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from grpo_env.concurrency import EventLoop
 from grpo_env.errors import InputError, describe_plugin_error
-from grpo_env.registry.hooks import Definition
+from grpo_env.registry.hooks import Definition, traits_of
 from grpo_env.registry.signatures import inputs_of, parameters, scoring_function
 from grpo_env.rewards.verdict import Cause, Verdict
 from grpo_env.task import Message, Task, as_messages
@@ -23,6 +23,12 @@ class Submission(NamedTuple):
     completion: str
     task: Task
     messages: Sequence[Message] | None = None
+
+    @property
+    def group(self) -> tuple[str, ...]:
+        """Equal for the replies that are ranked together: those to one problem, unless a column tells them apart."""
+        task = self.task
+        return task.text or task.id, task.answer_text, str(task.get("step")), str(task.get("group"))
 
     def conversation(self) -> list[Message]:
         alone = [*as_messages(self.task.prompt), {"role": "assistant", "content": self.completion}]
@@ -57,7 +63,9 @@ class Call:
         self.target = definition(**options) if is_class else definition
         self._options, self._timeout = {} if is_class else options, timeout
         self._function = scoring_function(self.target)
-        self.inputs = [name for name in inputs_of(parameters(self._function)) if name not in self._options]
+        self.is_group = bool(traits_of(definition).get("group"))
+        inputs = inputs_of(parameters(self._function), self.is_group)
+        self.inputs = [name for name in inputs if name not in self._options]
         self.is_batch = "completions" in self.inputs
         self.is_async = any(map(inspect.iscoroutinefunction, (self._function, type(self._function).__call__)))
         self._loops: dict[int, EventLoop] = {}
@@ -65,7 +73,9 @@ class Call:
     def __call__(self, submissions: Sequence[Submission]) -> Result:
         """Score one submission, or for a batch verifier several. Nothing that the verifier raises gets past here."""
         columns = {name: list(map(_VALUES[name.removesuffix("s")], submissions)) for name in self.inputs}
-        arguments = columns if self.is_batch else {name: value for name, [value] in columns.items()}
+        arguments = {
+            name: values if self.is_batch and name.endswith("s") else values[0] for name, values in columns.items()
+        }
         process = os.getpid()
         try:
             returned = self._function(**arguments, **self._options)

@@ -2,7 +2,8 @@
 
 A call that raises or crashes is an error, and only for the rows that cause it. A call that runs out of time is the
 reply's fault, and scores 0, only if the verifier was well: it must score a harmless reply to the same task in time,
-and the reply must run out of time again with nothing else running, unless it was seen computing all along.
+and the reply must run out of time again with nothing else running, unless it was seen computing all along. A group
+is never split, so no one reply can be blamed for a group's failure, which is an error for all of them.
 """
 
 import contextlib
@@ -14,7 +15,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from grpo_env.concurrency import in_thread
-from grpo_env.rewards.call import Failure, Result, Submission
+from grpo_env.rewards.call import Call, Failure, Result, Submission
 from grpo_env.rewards.executors.interface import Executor
 from grpo_env.rewards.replies import harmless_reply
 from grpo_env.rewards.verdict import Cause, Verdict
@@ -36,8 +37,8 @@ _Overdue = list[tuple[_Row, Failure]]
 
 
 class Dispatcher:
-    def __init__(self, name: str, executor: Executor, is_batch: bool, timeout: float, on_timeout: OnTimeout) -> None:
-        self._name, self._executor, self._is_batch = name, executor, is_batch
+    def __init__(self, name: str, executor: Executor, call: Call, timeout: float, on_timeout: OnTimeout) -> None:
+        self._name, self._executor, self._is_batch, self._is_group = name, executor, call.is_batch, call.is_group
         self._timeout, self._on_timeout = timeout, on_timeout
         self._last_paid: Submission | None = None  # it went through all of the verifier, which a harmless one may not
         self._has_advised = False
@@ -64,6 +65,11 @@ class Dispatcher:
         self._settle_timeouts(overdue)
 
     def _shares(self, rows: Sequence[_Row]) -> Iterator[Sequence[_Row]]:
+        if self._is_group:
+            groups: dict[object, list[_Row]] = {}
+            for row in rows:
+                groups.setdefault(row.submission.group, []).append(row)
+            return iter(groups.values())
         width = self._executor.width
         count = width if self._is_batch or width == 1 else width * SHARES_FOR_EACH_WORKER
         size = min(math.ceil(len(rows) / count), self._executor.rows_at_once or len(rows))
@@ -81,6 +87,9 @@ class Dispatcher:
     def _score_batch(self, rows: Sequence[_Row], is_mostly_sound: bool = False) -> _Overdue:
         """A batch that fails is halved until the rows to blame are found, unless it seems to fail on any row."""
         [result] = self._executor.run([[row.submission for row in rows]])
+        if self._is_group:
+            self._deliver(rows, Failure(Cause.UNRESPONSIVE, "timed out on a group") if _is_timeout(result) else result)
+            return []
         if isinstance(result, Failure) and result.cause is Cause.TIMEOUT:
             return [(row, result if len(rows) == 1 else Failure(Cause.TIMEOUT)) for row in rows]
         if isinstance(result, Failure) and len(rows) > 1 and (is_mostly_sound or self._scores_any_alone(rows)):

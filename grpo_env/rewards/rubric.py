@@ -4,16 +4,17 @@ import asyncio
 import copy
 import inspect
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from grpo_env.concurrency import in_batch, on_caller, wait_for
-from grpo_env.errors import InputError
+from grpo_env.errors import InputError, unknown
 from grpo_env.registry.hooks import Definition, name_of
 from grpo_env.registry.host import PluginHost
 from grpo_env.registry.signatures import option_names
+from grpo_env.rewards import fallback
 from grpo_env.rewards.call import Submission
 from grpo_env.rewards.executors.processes import WorkerPool
 from grpo_env.rewards.verdict import Cause, Status, Verdict
@@ -114,7 +115,14 @@ class Rubric:
             self.verifiers[criterion.name] = Verifier(
                 criterion.name, definition, {**criterion.options, **options}, criterion.timeout, pool, is_caller_free
             )
-        self.correctness = self.verifiers[(marked or names)[0]]
+        self._fallbacks = self._check_fallbacks()
+        self.scores_groups = any(verifier.is_group for verifier in self.verifiers.values())
+        alone = [name for name, each in self.verifiers.items() if not each.is_group and not each.fallback_for]
+        if marked and marked[0] not in alone:
+            raise InputError(f"{marked[0]} ranks a group or is a fallback, so it cannot be the correctness check.")
+        self.correctness = self.verifiers[(marked or alone or names)[0]]
+        if self.scores_groups and type(self).score is not Rubric.score:
+            raise InputError(f"{type(self).__name__}.score is not given whole groups. Put its logic in a verifier.")
         self._claimants = [verifier for verifier in self.verifiers.values() if verifier.can_claim]
         self._reads_messages = any(verifier.reads_messages for verifier in self.verifiers.values())
         if self._reads_messages and not {"messages", "kwargs"} & inspect.signature(self.score).parameters.keys():
@@ -140,9 +148,27 @@ class Rubric:
         if getattr(self.score, "__func__", None) is not Rubric.score:
             rewards, place = await in_batch(self._score_on_caller, submission)
             return (await asyncio.wrap_future(rewards))[place]
-        columns, place = await in_batch(self._submit, submission)
+        columns, place = await in_batch(self._submit_apart, submission)
         verdicts = await asyncio.gather(*(asyncio.wrap_future(column[place]) for column in columns))
         return self.combine(dict(zip(self.verifiers, verdicts, strict=True)))
+
+    async def score_group(self, submissions: Sequence[Submission], rewards: Sequence[Reward]) -> list[Reward]:
+        """The rewards of a group's ended episodes, with the parts that had to wait for the whole group."""
+        waiting = {name for each in rewards for name, part in each.parts.items() if part.cause is Cause.NEEDS_GROUP}
+        columns = {name: self.verifiers[name].submit(submissions) for name in waiting}
+        verdicts = {name: await asyncio.gather(*map(asyncio.wrap_future, each)) for name, each in columns.items()}
+        return [
+            self._completed(reward, {name: verdicts[name][at] for name in waiting & reward.parts.keys()})
+            for at, reward in enumerate(rewards)
+        ]
+
+    def without(self, names: Container[str]) -> Self:
+        """A view of the other parts, which must include the correctness check."""
+        other = copy.copy(self)
+        other.criteria = tuple(criterion for criterion in self.criteria if criterion.name not in names)
+        other.verifiers = {name: verifier for name, verifier in self.verifiers.items() if name not in names}
+        other._fallbacks = {first: second for first, second in self._fallbacks.items() if second not in names}
+        return other
 
     def rebuilt(self, criteria: Iterable[CriterionLike], **arguments: Any) -> Self:
         """A copy with these criteria, which keeps a subclass's methods and attributes."""
@@ -150,13 +176,18 @@ class Rubric:
         return other
 
     def combine(self, parts: Mapping[str, Verdict]) -> Reward:
+        decided = {name: part for name, part in parts.items() if name not in self._fallbacks.values()}
+        for first, second in self._fallbacks.items():
+            if parts[second].cause is not Cause.NOT_NEEDED:
+                decided[first] = replace(parts[second], reason=f"by {second}, {parts[second].reason}")
+        return replace(self._weighed(decided), parts=parts)
+
+    def _weighed(self, parts: Mapping[str, Verdict]) -> Reward:
         if failed := {name: part for name, part in parts.items() if part.status == "error"}:
-            return Reward(
-                None, self._explain(failed), status="error", parts=parts, cause=next(iter(failed.values())).cause
-            )
-        scored = [(c, score) for c in self.criteria if (score := parts[c.name].score) is not None]
+            return Reward(None, self._explain(failed), status="error", cause=next(iter(failed.values())).cause)
+        scored = [(c, score) for c in self.criteria if c.name in parts and (score := parts[c.name].score) is not None]
         if not scored:
-            return Reward(None, self._explain(parts), status="skipped", parts=parts)
+            return Reward(None, self._explain(parts), status="skipped")
         terms = [criterion.weight * score for criterion, score in scored]
         reason = self._explain(parts)
         if shut := [criterion.name for criterion, score in scored if criterion.gate and score < criterion.gate]:
@@ -165,12 +196,17 @@ class Rubric:
         check = parts[self.correctness.name]
         if check.cause is Cause.OTHER_KIND:
             check = next(parts[each.name] for each in self._claimants if parts[each.name].cause is not Cause.OTHER_KIND)
-        return Reward(math.fsum(terms), reason, check.passed if check.status == "scored" else None, parts=parts)
+        is_known = check.status == "scored" and not self.correctness.is_group  # the best of a group may be wrong
+        return Reward(math.fsum(terms), reason, check.passed if is_known else None)
 
     def check_task(self, task: Task) -> str | None:
         """Why no completion of this task could be scored, or None."""
         others = self._of_other_kinds(task)
-        problems = (verifier.check_task(task) for verifier in self.verifiers.values() if verifier not in others)
+        problems = (
+            verifier.check_task(task)
+            for name, verifier in self.verifiers.items()
+            if verifier not in others and name not in self._fallbacks
+        )
         return next(filter(None, problems), None)
 
     def correctness_for(self, task: Task) -> Verifier:
@@ -184,7 +220,14 @@ class Rubric:
         return task
 
     def notes(self) -> list[str]:
-        return [f"{name}: {note}" for name, verifier in self.verifiers.items() for note in verifier.methods.notes()]
+        return [f"{name}: {note}" for name, verifier in self.verifiers.items() for note in verifier.notes()]
+
+    def usage(self) -> dict[str, float]:
+        return {
+            f"{name}/{what}": total
+            for name, verifier in self.verifiers.items()
+            for what, total in verifier.methods.usage().items()
+        }
 
     def close(self) -> None:
         for verifier in self.verifiers.values():
@@ -196,18 +239,56 @@ class Rubric:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _submit(self, submissions: list[Submission]) -> list[list[Future[Verdict]]]:
-        skipped: Future[Verdict] = Future()
-        skipped.set_result(Verdict(None, "the task is of another kind", status="skipped", cause=Cause.OTHER_KIND))
-        others, columns = [self._of_other_kinds(each.task) for each in submissions], []
-        for verifier in self.verifiers.values():
-            own = iter(
-                verifier.submit(
-                    [each for each, skips in zip(submissions, others, strict=True) if verifier not in skips]
+    def _submit(self, submissions: list[Submission], are_groups: bool = True) -> list[list[Future[Verdict]]]:
+        """A column of verdicts for each verifier."""
+        of_other_kind = _skipped("the task is of another kind", Cause.OTHER_KIND)
+        others, columns = [self._of_other_kinds(each.task) for each in submissions], {}
+        for name, verifier in self.verifiers.items():
+            if verifier.is_group and not are_groups:
+                columns[name] = [_skipped("it scores only whole groups", Cause.NEEDS_GROUP)] * len(submissions)
+            elif not verifier.fallback_for:
+                its_own = [each for each, skips in zip(submissions, others, strict=True) if verifier not in skips]
+                verdicts = iter(verifier.submit(its_own))
+                columns[name] = [of_other_kind if verifier in skips else next(verdicts) for skips in others]
+        for first, second in self._fallbacks.items():
+            columns[second] = [
+                fallback.after(self.verifiers[first], pending, self.verifiers[second], submission)
+                for pending, submission in zip(columns[first], submissions, strict=True)
+            ]
+        return [columns[name] for name in self.verifiers]
+
+    def _submit_apart(self, submissions: list[Submission]) -> list[list[Future[Verdict]]]:
+        return self._submit(submissions, are_groups=False)
+
+    def _completed(self, reward: Reward, more: Mapping[str, Verdict]) -> Reward:
+        """Whatever an environment has added to the rubric's reward, or taken from it, stays so."""
+        if not more:
+            return reward
+        before, after = self.combine(reward.parts), self.combine({**reward.parts, **more})
+        if after.score is None or reward.score is None:
+            return after
+        return replace(after, score=after.score + reward.score - (before.score or 0.0), correct=reward.correct)
+
+    def _check_fallbacks(self) -> dict[str, str]:
+        """For each verifier that has one, the name of its fallback."""
+        fallbacks: dict[str, str] = {}
+        for name, verifier in self.verifiers.items():
+            if (first := verifier.fallback_for) is None:
+                continue
+            if first not in self.verifiers:
+                raise unknown(f"verifier for {name} to be the fallback of:", first, self.verifiers.keys() - {name})
+            if (
+                first in fallbacks
+                or verifier.is_group
+                or self.verifiers[first].is_group
+                or self.verifiers[first].fallback_for
+            ):
+                raise InputError(
+                    f"{name} cannot be the fallback of {first}. A verifier has at most one, a fallback has none, and "
+                    "neither may score whole groups."
                 )
-            )
-            columns.append([skipped if verifier in skips else next(own) for skips in others])
-        return columns
+            fallbacks[first] = name
+        return fallbacks
 
     def _of_other_kinds(self, task: Task) -> list[Verifier]:
         if len(self._claimants) < 2:
@@ -223,3 +304,9 @@ class Rubric:
     def _explain(self, parts: Mapping[str, Verdict]) -> str:
         reasons = {name: part.reason or f"scored {part.score}" for name, part in parts.items()}
         return "; ".join(f"{name}: {reason}" if len(self.criteria) > 1 else reason for name, reason in reasons.items())
+
+
+def _skipped(reason: str, cause: Cause) -> Future[Verdict]:
+    done: Future[Verdict] = Future()
+    done.set_result(Verdict(None, reason, status="skipped", cause=cause))
+    return done

@@ -22,10 +22,14 @@ class Cause(StrEnum):
     TIMEOUT = "timeout"  # the reply made a healthy verifier run out of time
     UNRESPONSIVE = "unresponsive"  # the verifier ran out of time, and the reply is not to blame
     OTHER_KIND = "other_kind"  # another verifier of the rubric has claimed the task
+    NEEDS_GROUP = "needs_group"  # the verifier scores whole groups, and has had only this reply so far
+    NOT_NEEDED = "not_needed"  # the verifier is a fallback, and the one that it stands behind has decided
     RAISED = "raised"
     CRASHED = "crashed"  # the verifier's process died
     BAD_RESULT = "bad_result"  # the verifier returned something that is not a score
     ENVIRONMENT = "environment"  # the environment failed to answer a turn
+    TOOL = "tool"  # a tool was down
+    ENDPOINT = "endpoint"  # the endpoint under evaluation gave no reply
 
 
 @dataclass(frozen=True)

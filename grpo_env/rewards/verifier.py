@@ -3,16 +3,17 @@
 import functools
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
-from typing import Annotated, Any, Protocol, cast
+from typing import Annotated, Any, Literal, Protocol, cast
 
 from pydantic import Field, PositiveFloat
 
 from grpo_env.concurrency import wait_for
 from grpo_env.errors import InputError, describe
-from grpo_env.registry.hooks import Definition, mark_of
+from grpo_env.registry.hooks import Definition, traits_of
 from grpo_env.registry.signatures import check_options, check_signature, option_names
 from grpo_env.rewards.call import Call, Pair, Submission
 from grpo_env.rewards.dispatch import Dispatcher, OnTimeout
+from grpo_env.rewards.executors.cluster import Cluster
 from grpo_env.rewards.executors.host import ConcurrentHost, SerialHost
 from grpo_env.rewards.executors.interface import Executor
 from grpo_env.rewards.executors.processes import Processes, WaitingWorker, WorkerPool
@@ -32,6 +33,8 @@ RUN_OPTIONS: dict[str, Any] = {
     "timeout": PositiveFloat,
     "concurrency": Annotated[int, Field(ge=1, le=256)],
     "on_timeout": OnTimeout,
+    "fallback_for": str,
+    "fallback_when": Literal["undecided", "wrong"],
 }
 
 
@@ -49,6 +52,10 @@ class VerifierMethods(Protocol):
     def notes(self) -> Iterable[str]:
         """What the user should hear of its work so far."""
         return ()
+
+    def usage(self) -> Mapping[str, float]:
+        """Running totals of what it has spent, such as tokens. Each step's share goes into the metrics."""
+        return {}
 
     def check_task(self, task: Task) -> None:
         """Raise `ValueError` if no completion of this task could be scored."""
@@ -94,8 +101,10 @@ class Verifier:
         self._arguments = name, definition, options, timeout, pool, may_have_caller
         self.name, self.definition = name, definition
         for_us = {key: options[key] for key in RUN_OPTIONS if key in options and key not in option_names(definition)}
+        traits = traits_of(definition)
+        if timeout and traits.get("metered") and "timeout" in option_names(definition):
+            options = {"timeout": timeout, **options}
         self.options = check_options(name, definition, {k: v for k, v in options.items() if k not in for_us})
-        traits = mark.traits if (mark := mark_of(definition)) else {}
         chosen = {**traits, **({"timeout": timeout} if timeout else {}), **for_us}
         how = {
             key: convert(f"option {name}.{key}", chosen[key], kind)
@@ -103,15 +112,23 @@ class Verifier:
             if chosen.get(key) is not None
         }
         self.timeout: float = how.get("timeout", DEFAULT_TIMEOUT)
+        self.fallback_for: str | None = how.get("fallback_for")
+        self.doubts_wrong = how.get("fallback_when") == "wrong"
         call = self._set_up()
+        self.is_group, self.is_metered = call.is_group, bool(traits.get("metered"))
         self.can_claim = callable(getattr(call.target, "claims", None))
         self.reads_messages = "messages" in call.inputs
         self.methods = cast(VerifierMethods, _WithDefaults(call.target))
-        self._executor = self._choose_executor(
-            call, traits.get("in_host", False), how.get("concurrency"), pool, may_have_caller
-        )
-        self.has_caller = may_have_caller and isinstance(self._executor, SerialHost)
-        self._dispatcher = Dispatcher(name, self._executor, call.is_batch, self.timeout, how.get("on_timeout", "zero"))
+        in_host = traits.get("in_host", False)
+        if pool.executor == "ray" and traits.get("portable", not in_host):
+            pack = functools.partial(Packed, name, Verifier, name, definition, options, timeout)
+            self.executor: Executor = Cluster(
+                pack, call, for_us.get("concurrency") if in_host else how.get("concurrency")
+            )
+        else:
+            self.executor = self._choose_executor(call, in_host, how.get("concurrency"), pool, may_have_caller)
+        self.has_caller = may_have_caller and isinstance(self.executor, SerialHost)
+        self._dispatcher = Dispatcher(name, self.executor, call, self.timeout, how.get("on_timeout", "zero"))
 
     def __reduce__(self) -> tuple[object, ...]:
         return Verifier, self._arguments
@@ -140,9 +157,12 @@ class Verifier:
     def reference(self, task: Task) -> str | None:
         return self.methods.reference(task)
 
+    def notes(self) -> list[str]:
+        return [*self.methods.notes(), *(self.executor.notes() if isinstance(self.executor, Cluster) else ())]
+
     def close(self) -> None:
         """End the processes. Scoring again starts new ones."""
-        self._executor.close()
+        self.executor.close()
         self.methods.close()
 
     def _set_up(self) -> Call:

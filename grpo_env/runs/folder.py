@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shutil
+import time
 import tomllib
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -35,7 +36,20 @@ class Run:
         self.metrics, self.report = self.path / "metrics.jsonl", self.path / "report.html"
         self.rollouts, self.checkpoints = self.path / "rollouts", self.path / "checkpoints"
         self.model, self.columns = self.path / "model", self.path / "columns"
-        self.intervention = self.path / "intervention.jsonl"
+        self.intervention, self.tasks = self.path / "intervention.jsonl", self.path / "tasks.jsonl"
+        self.best, self.journal = self.path / "best", self.path / "journal.jsonl"
+
+    def benchmark(self, name: str) -> "Run":
+        """The rollouts of a further benchmark, as a run of their own."""
+        return Run(self.path / "benchmarks" / name)
+
+    def load_metrics(self) -> list[dict[str, Any]]:
+        """A row for each step, as for `pandas.DataFrame(run.load_metrics())`."""
+        return list(self.read_metrics())
+
+    def load_rollouts(self, split: Split | None = None) -> list[dict[str, Any]]:
+        """A row for each rollout: all of them, or those of `train` or `eval`."""
+        return [row.values for row, _ in self.read_rollouts() if split in (None, row.values["split"])]
 
     @property
     def warm_start(self) -> "Run":
@@ -112,6 +126,12 @@ class Run:
     def records(self) -> Iterator[tuple[Row, RolloutRecord]]:
         """Each rollout as its line has it, and as a type."""
         return ((row, RolloutRecord.from_row(row, task)) for row, task in self.read_rollouts())
+
+    def groups(self, split: Split) -> Iterator[list[RolloutRecord]]:
+        own = ((row.values["group"], record) for row, record in self.records() if record.split == split)
+        return (
+            [record for _, record in group] for _, group in itertools.groupby(own, lambda each: (each[0], each[1].step))
+        )
 
     def check_logs(self, step: int) -> None:
         """Raise if a line that was logged up to `step` cannot be read."""
@@ -208,6 +228,11 @@ class Run:
             if written > step:
                 path.unlink()
                 self.intervention.unlink(missing_ok=True)
+        for benchmark in self.benchmarks():
+            benchmark.rewind(step)
+
+    def benchmarks(self) -> list["Run"]:
+        return [Run(path) for path in sorted(self.path.glob("benchmarks/*/"))]
 
     def amend_metrics(self, step: int, more: Mapping[str, Any]) -> None:
         self._write_metrics({**row, **more} if row["step"] == step else row for row in self.read_metrics())
@@ -222,6 +247,8 @@ class Run:
         for written, _, path in origin.rollout_files():
             if written <= step:
                 shutil.copyfile(path, self.rollouts / path.name)
+        if origin.benchmarks():
+            shutil.copytree(origin.path / "benchmarks", self.path / "benchmarks", dirs_exist_ok=True)
         with atomically(self.checkpoint(step)) as folder:
             shutil.copytree(origin.checkpoint(step), folder)
 
@@ -258,3 +285,9 @@ def _parse(line: bytes, where: str, *keys: str) -> dict[str, Any]:
 
 def json_line(row: Mapping[str, Any]) -> str:
     return json.dumps(row, default=str) + "\n"
+
+
+def new_folder(name: str) -> str:
+    stem = f"runs/{Path(name).stem}-{time.strftime('%Y%m%d-%H%M%S')}"
+    candidates = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    return next(path for path in candidates if not Path(path).exists())

@@ -23,3 +23,4 @@ class Manifest:
     reference_checksum: int | None = None  # of the weights that the KL term holds the policy to
     base_checksum: int | None = None  # of the frozen weights under a LoRA adapter
     demonstrations_hash: str | None = None
+    date: str | None = None  # that a chat template is given as today's

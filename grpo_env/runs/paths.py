@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from grpo_env.environments.benchmarks import split_name
+
 _PATH_KEYS = ("model", "data", "eval_data", "warm_start", "plugin")
 
 
@@ -16,6 +18,8 @@ def anchor(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
             return [absolute(item) for item in value]
         if not isinstance(value, str | Path) or value == "":
             return value
+        if isinstance(value, str) and not (folder / value).exists() and (named := split_name(value))[0]:
+            return f"{named[0]}={absolute(named[1])}"
         if (folder / value).exists():
             return str((folder / value).absolute())
         return after_move(str(value), folder) if is_run else value

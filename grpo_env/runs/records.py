@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from grpo_env.data.row import Row
+from grpo_env.environments.tools.calls import ToolCall
 from grpo_env.errors import InputError
 from grpo_env.rewards.rubric import Reward
 from grpo_env.rewards.verdict import Cause, Verdict
@@ -77,34 +78,34 @@ class RolloutRecord:
     advantage: float
     replaced: bool
     annotation: Annotation = field(default_factory=Annotation)
+    tool_calls: Sequence[ToolCall] = ()
 
     def to_row(self) -> dict[str, Any]:
-        task, reward = self.task, self.reward
+        task = self.task
         row: dict[str, Any] = {"step": self.step, "split": self.split, "environment": self.environment}
         row |= {"task_id": task.id, "level": task.get("level"), "prompt": task.prompt, "answer": task.answer}
         row["completion"] = self.completion
         if self.earlier_turns:
             row["earlier_turns"] = self.earlier_turns
+        if self.tool_calls:
+            row["tool_calls"] = list(map(vars, self.tool_calls))
         if self.tries:
             row["tries"] = self.tries
-        row |= {"tokens": self.tokens, "cut_off": self.cut_off, "reward": reward.score, "status": reward.status}
-        row |= {"correct": reward.correct, "reason": reward.reason, "cause": reward.cause}
-        row["parts"] = {name: _part_row(part) for name, part in reward.parts.items()}
+        row |= {"tokens": self.tokens, "cut_off": self.cut_off, **reward_to_row(self.reward)}
         return row | {"advantage": self.advantage, "replaced": self.replaced} | self.annotation.to_row()
 
     @classmethod
     def from_row(cls, row: Row, task: Task) -> "RolloutRecord":
         values = row.values
         try:
-            parts = {name: Verdict(**part | {"cause": _cause(part)}) for name, part in values["parts"].items()}
-            cause = _cause(values) if "cause" in values else _cause_in_format_1(values)
             return cls(
                 **{name: values[name] for name in _STORED_AS_THEY_ARE},
                 task=task,
                 earlier_turns=[Turn(*turn) for turn in values.get("earlier_turns", ())],
                 tries=values.get("tries", ()),
-                reward=Reward(values["reward"], values["reason"], values["correct"], values["status"], parts, cause),
+                reward=reward_from_row(values),
                 annotation=Annotation.from_row(values),
+                tool_calls=[ToolCall(**call) for call in values.get("tool_calls", ())],
             )
         except (KeyError, TypeError, ValueError, AttributeError):
             raise damaged(row.where) from None
@@ -135,6 +136,18 @@ _STORED_AS_THEY_ARE = ("step", "split", "environment", "completion", "tokens", "
 
 def damaged(where: str) -> InputError:
     return InputError(f"{where} is damaged. Restore it, or remove the line.")
+
+
+def reward_to_row(reward: Reward) -> dict[str, Any]:
+    row: dict[str, Any] = {"reward": reward.score, "status": reward.status, "correct": reward.correct}
+    parts = {name: _part_row(part) for name, part in reward.parts.items()}
+    return row | {"reason": reward.reason, "cause": reward.cause, "parts": parts}
+
+
+def reward_from_row(values: Mapping[str, Any]) -> Reward:
+    parts = {name: Verdict(**part | {"cause": _cause(part)}) for name, part in values["parts"].items()}
+    cause = _cause(values) if "cause" in values else _cause_in_format_1(values)
+    return Reward(values["reward"], values["reason"], values["correct"], values["status"], parts, cause)
 
 
 def _part_row(part: Verdict) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Scores a file of completions, or a run's rollouts again, in flat memory."""
 
 import functools
+import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,7 +17,8 @@ from grpo_env.environments.build import build, build_rubric
 from grpo_env.environments.environment import Environment
 from grpo_env.environments.episode import Episode
 from grpo_env.environments.settings import EnvironmentSettings, RubricSettings
-from grpo_env.environments.turns import replay
+from grpo_env.environments.tools.calls import as_recorded
+from grpo_env.environments.turns import complete_group, play_again
 from grpo_env.errors import InputError
 from grpo_env.registry.host import PluginHost
 from grpo_env.rewards.rubric import Reward, Rubric
@@ -62,7 +64,7 @@ def score_file(source: str, settings: RubricSettings, names: ColumnNames) -> Ite
     with build_rubric(settings, PluginHost(settings.plugin)) as rubric:
         rows = enumerate(read_rows(source, names), 1)
         items = (_Item(row, to_task(row, at, names), to_completion(row, names)) for at, row in rows)
-        yield from _score(items, functools.partial(_by_rubric, rubric))
+        yield from _score(items, functools.partial(_by_rubric, rubric), rubric.scores_groups)
         for note in rubric.notes():
             notice(note)
 
@@ -75,12 +77,13 @@ def score_run(folder: Path, settings: RubricSettings) -> Iterator[ScoredRow]:
     items = (_Item(row, record.task, record.completion, record) for row, record in run.records())
     if settings.verifier:
         with build_rubric(settings, PluginHost(settings.plugin)) as rubric:
-            yield from _score(items, functools.partial(_by_rubric, rubric), _LAST_REPLY_ONLY)
+            yield from _score(items, functools.partial(_by_rubric, rubric), rubric.scores_groups, _LAST_REPLY_ONLY)
         return
     own = {key: value for key, value in run.read_config().items() if key in EnvironmentSettings.model_fields}
     changes = {name: getattr(settings, name) for name in settings.model_fields_set}
     with build(EnvironmentSettings(**own | changes | {"option": own.get("option", {}) | settings.option})) as env:
-        yield from _score(items, functools.partial(_by_playing, env))
+        in_groups = any(member.rubric and member.rubric.scores_groups for member in env.members())
+        yield from _score(items, functools.partial(_by_playing, env), in_groups)
 
 
 def _by_rubric(rubric: Rubric, items: Sequence[_Item]) -> list[Reward]:
@@ -100,7 +103,23 @@ def _actions(item: _Item) -> list[str]:
 
 
 def _by_playing(env: Environment, items: Sequence[_Item]) -> list[Reward | None]:
-    return concurrency.run(concurrency.gather(replay(env, item.task, _actions(item)) for item in items))
+    async def play(group: Sequence[_Item]) -> list[Reward | None]:
+        episodes = [Episode(item.task, prompt=env.messages(item.task)) for item in group]
+        for episode, item in zip(episodes, group, strict=True):
+            episode.read_calls = as_recorded(item.record.tool_calls if item.record else ())
+        rewards = await concurrency.gather(map(functools.partial(play_again, env), episodes, map(_actions, group)))
+        ended = await complete_group(env, episodes, [reward or Reward(None, status="skipped") for reward in rewards])
+        return [reward and whole for reward, whole in zip(rewards, ended, strict=True)]
+
+    groups = [
+        list(group) for _, group in itertools.groupby(items, lambda item: (_file(item), item.row.values["group"]))
+    ]
+    return list(itertools.chain(*concurrency.run(concurrency.gather(map(play, groups)))))
+
+
+def _file(item: _Item) -> object:
+    """What tells one file of a run's rollouts from another."""
+    return item.record and (item.record.step, item.record.split)
 
 
 def batched(items: Iterable[T], size: Callable[[T], int], most: int = BATCH_CHARACTERS) -> Iterator[list[T]]:
@@ -116,13 +135,16 @@ def batched(items: Iterable[T], size: Callable[[T], int], most: int = BATCH_CHAR
         yield batch
 
 
-def _score(items: Iterable[_Item], score: _Scorer, of_several_turns: str = "") -> Iterator[ScoredRow]:
-    for batch in batched(items, lambda item: size_of(item.row.values)):
-        rewards = iter(score([item for item in batch if item.completion is not None and not _was_cut_off(item)]))
+def _score(items: Iterable[_Item], score: _Scorer, in_groups: bool, of_several_turns: str = "") -> Iterator[ScoredRow]:
+    """A group must be scored whole, with its cut-off replies, and its rows may be anywhere in their file."""
+    batches = batched(items, lambda item: size_of(item.row.values))
+    for batch in (list(own) for _, own in itertools.groupby(items, _file)) if in_groups else batches:
+        asked = [item for item in batch if item.completion is not None and (in_groups or not _was_cut_off(item))]
+        rewards = dict(zip(map(id, asked), score(asked), strict=True))
         for item in batch:
             if item.completion is None:
                 yield _scored(item.row, Reward(None, "the completion is null", status="error"))
-            elif not _was_cut_off(item) and (reward := next(rewards)):
+            elif not _was_cut_off(item) and (reward := rewards[id(item)]):
                 yield _scored(item.row, reward, of_several_turns if item.record and item.record.earlier_turns else "")
             elif item.record:
                 yield _scored(item.row, item.record.reward, _CUT_OFF if _was_cut_off(item) else _UNFINISHED)

@@ -1,11 +1,14 @@
 """The trainer's settings. Each is also a flag and a recipe key of the same name."""
 
-from typing import Annotated, Literal, Self
+import json
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from grpo_env.environments.settings import Several, Source
 from grpo_env.validation import Settings
+
+Preset = Literal["grpo", "plain", "dr_grpo", "dapo", "gspo", "cispo"]
 
 
 class GRPOConfig(Settings):
@@ -43,8 +46,19 @@ class GRPOConfig(Settings):
     max_turns: int = Field(default=8, ge=1)
     """An episode that has not ended after this many replies counts as cut off."""
 
-    preset: Literal["grpo", "plain", "dr_grpo", "dapo", "gspo", "cispo"] = "grpo"
+    chat_template_kwargs: dict[str, Any] = Field(default_factory=dict)
+    """An argument of the model's chat template, as NAME=VALUE, such as enable_thinking=false."""
+
+    preset: Preset = "grpo"
     """The variant of the objective."""
+    advantage: Any = None
+    """An advantage plugin, in place of the preset's."""
+    loss: Any = None
+    """A loss plugin, in place of the preset's."""
+    callback: Annotated[list[Any], Several] = Field(default_factory=list)
+    """A plugin that sees each step, and may add metrics or stop the run. Repeat it for several."""
+    curriculum: Any = None
+    """A plugin that learns which tasks to draw, such as teaching. By default, each is drawn once an epoch."""
     clip_ratio: float = Field(default=0.2, gt=0)
     """ε: the ratio is clipped to [1 − ε, 1 + ε]. Left unset, gspo uses 0.0003."""
     clip_ratio_high: float | None = Field(default=None, gt=0)
@@ -94,6 +108,8 @@ class GRPOConfig(Settings):
     """The share of the GPU's memory that vLLM takes while it samples."""
     server_timeout: float = Field(default=600.0, gt=0)
     """Seconds to wait for each answer from a vLLM server."""
+    max_staleness: int = Field(default=0, ge=0)
+    """With a vLLM server, sample and score up to this many steps ahead while the update runs. 0 is on-policy."""
     importance_cap: float = Field(default=2.0, ge=1)
     """The cap on the token weights that correct for a sampler's log-probs differing from the trainer's."""
     max_logprob_gap: float = Field(default=0.1, gt=0)
@@ -103,6 +119,8 @@ class GRPOConfig(Settings):
     """Steps between evaluations. There is always one before and one after; 0 means only those."""
     eval_tasks: int = Field(default=200, ge=0)
     """The most held-out tasks in an evaluation, for each environment. 0 turns evaluation off."""
+    eval_split: Literal["held-out", "train", "all"] = "held-out"
+    """The tasks that `eval` plays. With train or all, it plays every one unless eval_tasks is given."""
     eval_samples: int = Field(default=1, ge=1)
     """Completions for each held-out task. More than 1 needs an eval_temperature above 0."""
     eval_temperature: float = Field(default=0.0, ge=0)
@@ -113,6 +131,8 @@ class GRPOConfig(Settings):
     """Steps between checkpoints. There is always one at the end; 0 means only that."""
     keep_checkpoints: int = Field(default=2, ge=1)
     """How many of the latest checkpoints to keep."""
+    keep_best: str | None = None
+    """A metric, such as eval/accuracy or eval/length/mean:min. The model of its best step is kept in best/."""
     max_error_share: float = Field(default=0.25, ge=0, le=1)
     """Stop when more than this share of recent rollouts, or of the tasks, cannot be scored."""
     audit: bool = True
@@ -129,10 +149,32 @@ class GRPOConfig(Settings):
             )
         return name
 
+    @field_validator("chat_template_kwargs", mode="before")
+    @classmethod
+    def _from_flags(cls, given: Any) -> Any:
+        """Each flag is NAME=VALUE, or a JSON object as vLLM takes."""
+        if not isinstance(given, list):
+            return given
+        arguments: dict[str, Any] = {}
+        for text in given:
+            name, equals, value = text.partition("=")
+            if not text.startswith("{") and not equals:
+                raise ValueError(f"the chat template's argument {text!r} has no value. Write NAME=VALUE.")
+            arguments |= json.loads(text) if text.startswith("{") else {name: _flag_value(value)}
+        return arguments
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.eval_samples > 1 and self.eval_temperature == 0:
             raise ValueError("with eval_samples above 1, greedy replies would all be the same. Set eval_temperature.")
+        if self.steps and self.eval_split != "held-out":
+            raise ValueError("eval_split is for `grpo-env eval`. A training run is evaluated on held-out tasks.")
+        if self.max_staleness and not self.sampler.startswith("http"):
+            raise ValueError("max_staleness needs a server that samples during the update. Give --sampler URL.")
+        if self.max_staleness and self.preset == "gspo" and self.clip_range()[0] < 0.01:
+            raise ValueError(
+                "gspo's narrow clip would cut off every stale rollout. Set clip_ratio, or choose a preset."
+            )
         return self
 
     def clip_range(self) -> tuple[float, float]:
@@ -141,3 +183,10 @@ class GRPOConfig(Settings):
         if self.preset == "gspo" and not is_set:
             return 3e-4, self.clip_ratio_high or 4e-4
         return self.clip_ratio, self.clip_ratio_high or {"dapo": 0.28, "cispo": 4.0}.get(self.preset, self.clip_ratio)
+
+
+def _flag_value(text: str) -> Any:
+    try:
+        return json.loads(text.lower() if text in ("True", "False") else text)
+    except ValueError:
+        return text

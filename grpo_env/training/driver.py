@@ -3,31 +3,44 @@
 import contextlib
 
 from grpo_env.errors import InputError, RunError
+from grpo_env.evals.report.page import write_report
+from grpo_env.evals.report.section import run_section
 from grpo_env.runs.folder import Run
-from grpo_env.terminal import warn
+from grpo_env.terminal import notice, warn
 from grpo_env.training.interrupts import Stopped, deferred_signals
 from grpo_env.training.loop import Loop
+from grpo_env.training.monitor.metrics import Metrics
 from grpo_env.training.rollouts.error_watch import TooManyErrors
 from grpo_env.training.update import checkpoints
+from grpo_env.training.update.best import Best
 
 
 def drive(loop: Loop, run: Run) -> None:
     config = loop.config
-    _evaluate_at_start(loop, run)
+    best = Best(config.keep_best, run, loop.world) if config.keep_best else None
+    if (metrics := _evaluate_at_start(loop, run)) and best:
+        best.consider(metrics, loop.learner.weights)
     with deferred_signals() as signals:
         try:
             for step in range(loop.progress.step + 1, config.steps + 1):
                 metrics = loop.step()
                 try:
-                    if _is_due(step, config.eval_every, config.steps):
-                        metrics |= loop.evaluate()
+                    why_stop = _evaluate_and_call_back(loop, run, metrics)
                 finally:
                     loop.recorder.metrics(metrics)
+                if best:
+                    best.consider(metrics, loop.learner.weights)
                 signal = max(loop.world.gather(max(signals, default=0)))
-                if signal or _is_due(step, config.checkpoint_every, config.steps):
+                if signal or why_stop or _is_due(step, config.checkpoint_every, config.steps):
                     _save(loop, run)
+                if why_stop:
+                    if loop.world.is_writer:
+                        notice(f"stopped early at step {step} by {why_stop}")
+                    return
                 if signal and step < config.steps:
                     raise Stopped(f"stopped and saved at step {step}. {run.how_to_resume()}", signal)
+                if "time/eval" in metrics and step < config.steps:
+                    report(loop, run)
         except Exception as error:
             _save_what_is_whole(loop, run, error)
             if isinstance(error, RunError | InputError):
@@ -41,15 +54,37 @@ def drive(loop: Loop, run: Run) -> None:
             raise
 
 
-def _evaluate_at_start(loop: Loop, run: Run) -> None:
+def report(loop: Loop, run: Run) -> None:
+    if loop.world.is_writer:
+        loop.recorder.doing("writing the report")
+        write_report([run_section(run, loop.recorder.analyst.behaviours)], run.report)
+
+
+def _evaluate_and_call_back(loop: Loop, run: Run, metrics: Metrics) -> str | None:
+    """Adds to `metrics`, and returns why a callback stops the run, if one does. Callbacks run in the writer alone."""
+    config, step = loop.config, loop.progress.step
+    if is_due := _is_due(step, config.eval_every, config.steps):
+        metrics |= loop.evaluate(is_last=step == config.steps)
+    rollouts = [record for group in loop.recorder.latest["train"] for record in group]
+    why_stop = loop.world.gather(loop.extensions.after_step(metrics, rollouts, run) if loop.world.is_writer else None)[
+        0
+    ]
+    if why_stop and not is_due:
+        metrics |= loop.evaluate(is_last=True)
+    return why_stop
+
+
+def _evaluate_at_start(loop: Loop, run: Run) -> Metrics | None:
     """Before the first step, or where an earlier try stopped in the middle of an evaluation."""
     config, step = loop.config, loop.progress.step
-    if not step:
-        loop.recorder.metrics({"step": 0, **loop.evaluate()})
-        return
     is_missing = any(row["step"] == step and "time/eval" not in row for row in run.read_metrics())
-    if loop.world.gather(is_missing)[0] and _is_due(step, config.eval_every, config.steps):
-        loop.recorder.metrics({"step": step, **loop.evaluate()}, is_late=True)
+    if step and not (loop.world.gather(is_missing)[0] and _is_due(step, config.eval_every, config.steps)):
+        return None
+    metrics = {"step": step, **loop.evaluate(is_last=step == config.steps)}
+    loop.recorder.metrics(metrics, is_late=bool(step))
+    if "time/eval" in metrics and step < config.steps:
+        report(loop, run)
+    return metrics
 
 
 def _save_what_is_whole(loop: Loop, run: Run, error: Exception) -> None:

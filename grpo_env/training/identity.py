@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import datetime
 import hashlib
 import inspect
 import json
@@ -14,9 +15,10 @@ from grpo_env import __version__
 from grpo_env.data.tasks import fingerprint
 from grpo_env.environments.environment import Environment
 from grpo_env.environments.settings import EnvironmentSettings
+from grpo_env.environments.tools.toolbox import Toolbox
 from grpo_env.environments.wrapper import Wrapper
 from grpo_env.errors import InputError
-from grpo_env.registry.hooks import Definition
+from grpo_env.registry.hooks import Definition, Kind, name_of
 from grpo_env.runs.folder import Run
 from grpo_env.runs.manifest import FORMAT_VERSION, Manifest
 from grpo_env.task import prompt_text
@@ -25,12 +27,15 @@ from grpo_env.training.recipe import Recipe
 from grpo_env.training.rollouts.rollout import Rollout
 
 _PACKAGES = ("torch", "transformers", "sympy", "vllm", "peft")
-_OPTIONS_THAT_PAY_THE_SAME = ("workers", "sandbox", "plugin_readers")
+_OPTIONS_THAT_PAY_THE_SAME = ("workers", "sandbox", "plugin_readers", "concurrency", "retries")
+_ONE_PLUGIN: tuple[Kind, ...] = ("advantage", "loss", "curriculum")
 
 
 def describe_run(model: str, env: Environment, config: GRPOConfig) -> tuple[Manifest, str]:
     """The contents of run.json, but for the checksums of weights, and of config.toml."""
-    recipe, reruns = Recipe(model, EnvironmentSettings(), config).to_toml(), False
+    named = {kind: _name(given) for kind in _ONE_PLUGIN if (given := getattr(config, kind))}
+    by_name = config.replace(**named, callback=list(map(_name, config.callback)))
+    recipe, reruns = Recipe(model, EnvironmentSettings(), by_name).to_toml(), False
     with contextlib.suppress(TypeError):
         if env.settings and model:
             recipe, reruns = Recipe(model, env.settings, config).to_toml(), True
@@ -50,7 +55,8 @@ def describe_run(model: str, env: Environment, config: GRPOConfig) -> tuple[Mani
         reruns_from_config=reruns,
         seed=config.seed,
         lora_rank=config.lora_rank,
-        rewards=dict(_rewards(env)),
+        rewards=dict(_rewards(env)) | dict(_trainer_plugins(env, config)),
+        date=datetime.date.today().isoformat(),
     )
     note = "" if reruns else "# This run's model or environment was made in Python, so its script reruns it.\n"
     return manifest, note + recipe
@@ -123,6 +129,8 @@ def _rewards(env: Environment) -> Iterator[tuple[str, str]]:
         while isinstance(layer, Wrapper):
             numbers = {name: value for name, value in vars(layer).items() if isinstance(value, int | float)}
             yield f"{prefix}{type(layer).__name__}", json.dumps(numbers, sort_keys=True)
+            for name, tool in layer.tools.items() if isinstance(layer, Toolbox) else ():
+                yield f"{prefix}the tool {name}", json.dumps({"code": _code_hash(tool.definition), **dict(tool.limits)})
             layer = layer.inner
         if code := _code_hash(type(layer)):
             yield f"{prefix}environment", json.dumps({"code": code})
@@ -138,6 +146,21 @@ def _rewards(env: Environment) -> Iterator[tuple[str, str]]:
             settings |= {k: v for k, v in verifier.options.items() if k not in _OPTIONS_THAT_PAY_THE_SAME}
             shown = {name: value for name, value in settings.items() if value or name not in ("gate", "code")}
             yield prefix + criterion.name, json.dumps(shown, default=lambda value: type(value).__name__)
+
+
+def _trainer_plugins(env: Environment, config: GRPOConfig) -> Iterator[tuple[str, str]]:
+    for kind in _ONE_PLUGIN:
+        if given := getattr(config, kind):
+            definition = env.host.find(kind, given) if env.host and isinstance(given, str) else given
+            options = {key: value for key, value in env.options.items() if key.startswith(f"{_name(given)}.")}
+            yield (
+                f"the {kind}",
+                json.dumps({"name": _name(given), "code": _code_hash(definition), **options}, default=str),
+            )
+
+
+def _name(given: str | Definition) -> str:
+    return given if isinstance(given, str) else name_of(given)
 
 
 def _code_hash(definition: Definition) -> str | None:

@@ -49,6 +49,7 @@ class Recipe:
         """Every setting but `out`, so that the text reruns anywhere. Raises TypeError if Python objects are in it."""
         low, high = self.config.clip_range()
         config = dict(self.config) | {"out": None, "clip_ratio": low, "clip_ratio_high": high}
+        config = {key: value for key, value in config.items() if value != {}}
         environment = {key: value for key, value in self.environment if value}
         return tomli_w.dumps(anchor(_plain({"model": self.model, **config, **environment}), Path()))
 

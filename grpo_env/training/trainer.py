@@ -2,9 +2,8 @@
 
 import contextlib
 import dataclasses
+import datetime
 import functools
-import itertools
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,14 +13,14 @@ import gymnasium
 from grpo_env.environments.build import make
 from grpo_env.environments.environment import Environment
 from grpo_env.errors import InputError
-from grpo_env.evals.report.page import write_report
-from grpo_env.evals.report.section import run_section
-from grpo_env.runs.folder import Run
+from grpo_env.runs.folder import Run, new_folder
 from grpo_env.runs.manifest import Manifest
 from grpo_env.terminal import notice
 from grpo_env.training import identity, preflight
 from grpo_env.training.config import GRPOConfig
-from grpo_env.training.driver import drive
+from grpo_env.training.driver import drive, report
+from grpo_env.training.evaluation import Evaluation
+from grpo_env.training.extensions import Extensions
 from grpo_env.training.loop import Loop
 from grpo_env.training.model.loading import Model, ModelSource, choose_device, choose_dtype, import_peft
 from grpo_env.training.model.memory import explain_out_of_memory, keep_freed_memory
@@ -29,6 +28,7 @@ from grpo_env.training.model.weights import Weights, checksum
 from grpo_env.training.monitor import sinks
 from grpo_env.training.monitor.recorder import Recorder
 from grpo_env.training.resume import Origin, branch, latest
+from grpo_env.training.rollouts.chat_format import ChatFormat
 from grpo_env.training.rollouts.codec import Codec
 from grpo_env.training.rollouts.player import Player
 from grpo_env.training.samplers.choice import choose_sampler, start_sampler
@@ -37,7 +37,7 @@ from grpo_env.training.update import checkpoints
 from grpo_env.training.update.learner import Learner
 from grpo_env.training.warm_start.demonstrations import is_wanted, read_demonstrations
 from grpo_env.training.warm_start.stage import as_rollout, warm_start
-from grpo_env.training.world import World
+from grpo_env.training.world import World, joined
 
 
 class GRPOTrainer:
@@ -60,11 +60,11 @@ class GRPOTrainer:
             given = ", ".join(type(argument).__name__ for argument in (model, env, config))
             raise InputError(f"GRPOTrainer takes a model, an instance of gymnasium.Env and a GRPOConfig, not {given}.")
         self.env = env if isinstance(env, Environment) else make(env)
-        preflight.drop_unusable_tasks(self.env, config)
-        preflight.check_answers_are_found(self.env)
+        preflight.check_tasks(self.env, config)
+        Extensions(self.env, config)
         self._warms = is_wanted(self.env, config.warm_start, config.warm_start_steps)
-        if not config.steps and not self._warms and not (self.env.held_out and config.eval_tasks):
-            raise InputError("there are no held-out tasks to evaluate. Give --eval-data.")
+        if not config.steps and not self._warms:
+            preflight.check_there_is_an_evaluation(self.env, config)
         if config.intervene and not self.env.is_single_turn:
             raise InputError("--intervene cuts a single reply, and this environment has several turns. Leave it out.")
         sinks.check_installed(config)
@@ -74,8 +74,9 @@ class GRPOTrainer:
         self._reference = (
             None if ref_model is None or not config.kl_coef else ModelSource(ref_model, self._source.tokenizer)
         )
-        self._codec = Codec(self._source, self.env)
-        self._longest_prompt = self._codec.check_lengths([*self.env.tasks, *self.env.held_out])
+        self._chat = ChatFormat(self._source.tokenizer, config.chat_template_kwargs)
+        self._envs = [self.env, *self.env.benchmarks.values()]
+        self._longest_episode = max(self._longest(each, config) for each in self._envs)
         self._device = choose_device(config)
         self._dtype = choose_dtype(config, self._device)
         sampler, self._sampler_reason = choose_sampler(config.sampler, self._device)
@@ -89,19 +90,20 @@ class GRPOTrainer:
         With `resume=True`, go on from the last checkpoint in `config.out`. With the folder of any run's checkpoint, go
         on from there in a new `config.out`.
         """
-        with contextlib.closing(World(self._device)) as world, contextlib.closing(self.env):
+        with joined(self._device) as world, contextlib.ExitStack() as stack:
+            for env in self._envs:
+                stack.callback(env.close)
             if world.device.type == "cpu":
                 keep_freed_memory()
-            run = Run(world.gather(self.config.out or _new_folder(self.env.name))[0])
+            run = Run(world.gather(self.config.out or new_folder(self.env.name))[0])
             with self._open(run, world, resume) as loop:
                 drive(loop, run)
                 if self.config.steps or self._warms:
                     loop.recorder.doing("saving the model")
                     with checkpoints.writing(run.model, world) as folder:
                         loop.learner.weights.export(folder)
+                report(loop, run)
                 if world.is_writer:
-                    loop.recorder.doing("writing the report")
-                    write_report([run_section(run, loop.recorder.analyst.behaviours)], run.report)
                     notice(f"report: {run.report}")
         return run
 
@@ -115,22 +117,24 @@ class GRPOTrainer:
             origin = self._find_origin(run, resume, manifest, stack, world)
             checkpoint = origin.checkpoint if origin else None
             is_new = not origin or origin.run is not run
-            world.gather(None)
+            date = world.gather((origin and origin.run.description().date) or manifest.date)[0]
+            manifest, self._chat.date = dataclasses.replace(manifest, date=date), datetime.date.fromisoformat(str(date))
 
             say(f"{self.env.name}: {len(self.env.tasks):,} training tasks, {len(self.env.held_out):,} held out")
-            if config.eval_tasks and not self.env.held_out:
+            if config.steps and config.eval_tasks and not any(env.held_out for env in self._envs):
                 say("nothing is held out, so nothing will be evaluated. Give --eval-data, or more tasks")
             if config.audit and world.is_writer and not origin:
                 preflight.quick_audit(self.env)
             say(f"sampler: {config.sampler} ({self._sampler_reason})")
             say(f"preparing {self._source.name or 'the model'} on {world.device}")
+            extensions = Extensions(self.env, config)
             source, claim = self._source, functools.cache(functools.partial(_claim, run, stack, is_new))
             warmed = (origin.run if origin else run).warm_start.model
             if self._warms and not warmed.exists() and not checkpoint:
                 manifest = self._warm_start(run, world, manifest, recipe, claim, say)
             if warmed.exists():
                 source = source.with_weights(warmed)
-            learner, manifest = self._load(source, world, checkpoint, manifest)
+            learner, manifest = self._load(source, world, checkpoint, manifest, extensions)
             if origin:
                 identity.check_same_inputs(origin.run, manifest)
                 for change in identity.changes(origin.run.description(), manifest):
@@ -138,7 +142,8 @@ class GRPOTrainer:
                 manifest = manifest if is_new else identity.upgraded(run.description(), manifest)
             if obstacle := learner.architecture.obstacle:
                 say(f"this model takes the plain, slower path, without shared prefixes: {obstacle}")
-            sampler = start_sampler(learner.weights, config, self._dtype, world, self._longest_episode())
+            sampler = start_sampler(learner.weights, config, self._dtype, world, self._longest_episode)
+            after_sampler = stack.enter_context(contextlib.ExitStack())
             stack.callback(sampler.close)
 
             progress = checkpoints.read_progress(checkpoint) if checkpoint else checkpoints.Progress()
@@ -149,10 +154,19 @@ class GRPOTrainer:
                 run.describe(manifest, recipe)
                 run.rewind(progress.step or -1)
             say(_opening_words(run, progress.step, config.steps) if origin else f"writing to {run.path}")
+            world.gather(None)
             recorder = Recorder(run, self.env, config, world)
             stack.enter_context(recorder.open(progress.step + 1 if checkpoint else 0))
-            player = Player(self.env, self._codec, sampler, config)
-            yield Loop(self.env, config, world, learner, sampler, player, recorder, progress)
+
+            def player_for(env: Environment) -> Player:
+                return Player(env, self._codec(env), sampler, config)
+
+            evaluation = Evaluation(self.env, config, world, run, recorder, player_for)
+            player = player_for(self.env)
+            loop = Loop(self.env, config, world, learner, sampler, player, recorder, evaluation, extensions, progress)
+            after_sampler.callback(loop.lookahead.close)
+            loop.order.observe(run.groups("train"))
+            yield loop
 
     def _warm_start(
         self,
@@ -165,7 +179,8 @@ class GRPOTrainer:
     ) -> Manifest:
         """Train on the demonstrations, and return the manifest with what identifies them."""
         demonstrations, left_out = read_demonstrations(self.env, self.config.warm_start)
-        rollouts = [as_rollout(demonstration, self._codec) for demonstration in demonstrations]
+        codec = self._codec(self.env)
+        rollouts = [as_rollout(demonstration, codec) for demonstration in demonstrations]
         manifest = dataclasses.replace(manifest, demonstrations_hash=identity.hash_tokens(rollouts))
         if run.warm_start.saved_steps():
             identity.check_same_inputs(run, manifest)
@@ -202,13 +217,16 @@ class GRPOTrainer:
             raise InputError(f"{origin.run.path} is already at step {origin.step}. Give a larger --steps.")
         return origin
 
-    def _longest_episode(self) -> int:
-        if not self.env.is_single_turn:
-            return self._codec.context
-        return min(self._codec.context, self._longest_prompt + self.config.max_new_tokens)
+    def _codec(self, env: Environment) -> Codec:
+        return Codec(self._source, env, self._chat)
+
+    def _longest(self, env: Environment, config: GRPOConfig) -> int:
+        """The most tokens that an episode can hold. It also refuses a prompt that is too long."""
+        prompt, context = self._codec(env).check_lengths([*env.tasks, *env.held_out]), self._source.context
+        return min(context, prompt + config.max_new_tokens) if env.is_single_turn else context
 
     def _load(
-        self, source: ModelSource, world: World, checkpoint: Path | None, manifest: Manifest
+        self, source: ModelSource, world: World, checkpoint: Path | None, manifest: Manifest, extensions: Extensions
     ) -> tuple[Learner, Manifest]:
         """The learner, and the manifest with the checksums of the weights that stay frozen."""
         with explain_out_of_memory("loading the model", "the model's size, or use --lora-rank or --parallel fsdp"):
@@ -219,7 +237,7 @@ class GRPOTrainer:
                 manifest = dataclasses.replace(manifest, reference_checksum=checksum(reference or weights.model))
             if weights.has_adapter:
                 manifest = dataclasses.replace(manifest, base_checksum=checksum(weights.model))
-            learner = Learner(weights, reference, self.config, self._dtype, world, checkpoint)
+            learner = Learner(weights, reference, self.config, self._dtype, world, checkpoint, extensions.loss)
             if checkpoint:
                 checkpoints.restore_optimizer(checkpoint, learner)
         return learner, manifest
@@ -235,9 +253,3 @@ def _opening_words(run: Run, saved: int, steps: int) -> str:
     if saved == steps:
         return f"{run.path} has done all its {steps} steps. To train further, give a larger --steps"
     return f"resuming after step {saved} in {run.path}" if saved else f"{run.path} has no checkpoint: starting it again"
-
-
-def _new_folder(name: str) -> str:
-    stem = f"runs/{Path(name).stem}-{time.strftime('%Y%m%d-%H%M%S')}"
-    candidates = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-    return next(path for path in candidates if not Path(path).exists())

@@ -1,19 +1,22 @@
 """The processes that train together. With one process every call here is trivial, so the trainer has one path."""
 
+import contextlib
 import datetime
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, distributed
+
+from grpo_env.training.ranks import Ranks
 
 T = TypeVar("T")
 
 PATIENCE = datetime.timedelta(hours=2)  # one rank may sample, score or save for far longer than another
 
 
-class World:
+class World(Ranks):
     def __init__(self, device: torch.device) -> None:
         if device.type == "cuda":
             device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", torch.cuda.current_device())))
@@ -24,14 +27,8 @@ class World:
         self.device = device
         self.rank = distributed.get_rank() if distributed.is_initialized() else 0
         self.size = distributed.get_world_size() if distributed.is_initialized() else 1
-        self.is_writer = self.rank == 0
-
-    def share(self, items: Sequence[T]) -> Sequence[T]:
-        """This process's part of what all of them hold."""
-        return items[self.rank :: self.size]
 
     def gather(self, value: T) -> list[T]:
-        """Every process's value, by rank. It also makes them wait for each other."""
         if self.size == 1:
             return [value]
         values: list[Any] = [None] * self.size
@@ -42,6 +39,13 @@ class World:
         if self._joined:
             distributed.destroy_process_group()
             self._joined = False
+
+
+@contextlib.contextmanager
+def joined(device: torch.device) -> Iterator[World]:
+    """It is closed only on success. After a failure, closing would wait for processes that are waiting for this one."""
+    yield (world := World(device))
+    world.close()
 
 
 def gather_full_tensor(tensor: Tensor) -> Tensor:

@@ -1,9 +1,9 @@
-"""The `python_tool` wrapper."""
+"""Runs the model's Python in the sandbox: as the `python` tool, or in tags under the `python_tool` wrapper."""
 
 import asyncio
 import dataclasses
 
-from grpo_env import Environment, Episode, Reward, Task, Template, Wrapper
+from grpo_env import Environment, Episode, Reward, Task, Template, Wrapper, tool
 from grpo_env.concurrency import in_thread
 from grpo_env.environments.episode import Outcome
 from grpo_env.plugins.code.verifier import open_sandbox
@@ -12,6 +12,26 @@ from grpo_env.task import Message
 
 INSTRUCTION = "You may run Python by writing it between <python> and </python>. You will be shown what it prints."
 LONGEST_OUTPUT = 1000
+
+
+@tool(timeout=600)  # a call may wait long for a free core, and the sandbox limits the program itself
+class Python:
+    """Runs a Python program in the sandbox."""
+
+    def __init__(self, sandbox: str | None = None, image: str | None = None, cpu_seconds: float = 5) -> None:
+        limits = {"cpu_seconds": cpu_seconds, "wall_seconds": 3 * cpu_seconds}
+        self._sandbox = open_sandbox(sandbox, limits, image=image)
+
+    def __call__(self, code: str) -> str:
+        """Run a Python program, and see what it prints. Nothing is kept from one call to the next."""
+        return self.run(code)
+
+    def run(self, code: str, longest: int | None = None) -> str:
+        output = self._sandbox.run(code.strip())
+        return "\n".join(filter(None, (output.stdout[:longest].rstrip(), output.failure))) or "(nothing was printed)"
+
+    def close(self) -> None:
+        self._sandbox.close()
 
 
 class PythonTool(Wrapper):
@@ -26,10 +46,7 @@ class PythonTool(Wrapper):
         cpu_seconds: int = 5,
     ) -> None:
         super().__init__(inner)
-        self._calls = calls
-        self._sandbox = open_sandbox(
-            sandbox, {"cpu_seconds": cpu_seconds, "wall_seconds": 3 * cpu_seconds}, image=image
-        )
+        self._calls, self._python = calls, Python(sandbox, image, cpu_seconds)
 
     async def respond(self, episode: Episode) -> Outcome:
         if self._is_call(episode):
@@ -47,7 +64,7 @@ class PythonTool(Wrapper):
         return dataclasses.replace(template, stop=(*template.stop, "</python>"))
 
     def close(self) -> None:
-        self._sandbox.close()
+        self._python.close()
         super().close()
 
     def _is_call(self, episode: Episode) -> bool:
@@ -57,8 +74,6 @@ class PythonTool(Wrapper):
     def _run(self, episode: Episode) -> Reward | str:
         script = episode.actions[-1].rpartition("<python>")[2].rpartition("</python>")[0]
         try:
-            output = self._sandbox.run(script.strip())
+            return f"<output>\n{self._python.run(script, LONGEST_OUTPUT)}\n</output>"
         except SandboxError as error:
             return Reward(None, str(error), status="error")
-        shown = "\n".join(filter(None, (output.stdout[:LONGEST_OUTPUT].rstrip(), output.failure)))
-        return f"<output>\n{shown or '(nothing was printed)'}\n</output>"

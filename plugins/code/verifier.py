@@ -36,7 +36,7 @@ def open_sandbox(backend: str | None, limits: dict[str, Any], **options: Any) ->
         raise InputError(str(error)) from None
 
 
-@verifier(in_host=True, concurrency=MOST_AT_ONCE)
+@verifier(in_host=True, portable=True, concurrency=MOST_AT_ONCE)
 class Code:
     """The share of its tests that the reply's program passes, in a sandbox.
 

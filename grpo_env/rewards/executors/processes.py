@@ -14,15 +14,18 @@ from grpo_env.rewards.executors.worker import Packed, Worker
 
 
 class WorkerPool:
-    """The workers that an environment's verifiers share. Each runs one call at a time, of any of them."""
+    """The workers that an environment's verifiers share. Each runs one call at a time, of any of them.
 
-    def __init__(self, size: int | None = None) -> None:
-        self.size = size or default_workers()
+    With the `ray` executor, the verifiers that can leave this machine use the pools of a cluster's nodes instead.
+    """
+
+    def __init__(self, size: int | None = None, executor: str = "local") -> None:
+        self.size, self.executor = size or default_workers(), executor
         self._idle: queue.LifoQueue[Worker] = queue.LifoQueue()
         self._workers: weakref.WeakSet[Worker] = weakref.WeakSet()
 
     def __reduce__(self) -> tuple[object, ...]:
-        return WorkerPool, (self.size,)
+        return WorkerPool, (self.size, self.executor)
 
     @contextlib.contextmanager
     def lease(self, verifier: Packed) -> Iterator[tuple[Worker, Connection]]:

@@ -11,15 +11,13 @@ import subprocess
 import sys
 import uuid
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
-from typing import Any
 
 import cloudpickle
 
 from grpo_env.errors import InputError, describe
-from grpo_env.registry.hooks import Definition
 from grpo_env.registry.plugin_files import loaded_files
 from grpo_env.rewards.call import Failure, Result, Submission
 from grpo_env.rewards.verdict import Cause
@@ -30,12 +28,12 @@ _IN_HOST_ADVICE = "Create such things inside the function, or mark it @grpo_env.
 
 
 class Packed:
-    """A verifier, ready to be sent to workers."""
+    """What makes a verifier, ready to be sent to other processes with the plugin files that it may come from."""
 
-    def __init__(self, name: str, definition: Definition, options: Mapping[str, Any], timeout: float) -> None:
+    def __init__(self, name: str, *parts: object) -> None:
         self.name, self.key = name, uuid.uuid4().hex
         try:
-            self.contents = loaded_files(), cloudpickle.dumps((definition, options, timeout))
+            self.contents = loaded_files(), cloudpickle.dumps(parts)
         except Exception as error:
             raise InputError(
                 f"verifier {name!r} cannot be sent to a worker process: {describe(error)}. {_IN_HOST_ADVICE}"

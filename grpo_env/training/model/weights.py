@@ -19,6 +19,7 @@ class Weights:
 
     def __init__(self, source: ModelSource, config: GRPOConfig, dtype: torch.dtype) -> None:
         self.source = source
+        self.step = 0  # whose update they hold, for a sampler to note
         is_frozen = config.lora_rank or not config.steps
         self.model: Model = source.load(dtype if is_frozen else torch.float32)  # only what is trained needs fp32
         self._peft: Any = None

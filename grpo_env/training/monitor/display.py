@@ -1,5 +1,6 @@
 """Live progress on a terminal; one plain line a step in a log."""
 
+import re
 import sys
 from collections import deque
 from typing import Self
@@ -9,6 +10,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.spinner import Spinner
 from rich.table import Table
+from rich.text import Text
 
 from grpo_env.terminal import notice
 from grpo_env.training.monitor.metrics import Metrics
@@ -26,8 +28,8 @@ _COLUMNS = {
 
 
 class Display:
-    def __init__(self, steps: int) -> None:
-        self._steps = steps
+    def __init__(self, steps: int, split: str, is_held_out_named: bool) -> None:
+        self._steps, self._split, self._is_held_out_named = steps, split, is_held_out_named
         self._recent: deque[Metrics] = deque(maxlen=8)
         self._live = (
             Live(console=Console(stderr=True), redirect_stdout=False, refresh_per_second=4)
@@ -51,7 +53,7 @@ class Display:
         if self._live:
             done = self._recent[-1]["step"] if self._recent else 0
             bar = ProgressBar(max(1, self._steps), done, width=78)
-            self._live.update(Group(self._table(), bar, "", Spinner("dots", f"{activity}{self._time_left()}")))
+            self._live.update(Group(self._table(), bar, "", Spinner("dots", Text(activity + self._time_left()))))
 
     def show(self, metrics: Metrics) -> None:
         if "time/step" in metrics:
@@ -60,11 +62,20 @@ class Display:
             cells += [f"{name} {metrics[name]}" for name in ("errors", "timeouts") if metrics[name]]
             if not self._live:
                 notice(f"step {metrics['step']}/{self._steps}: {', '.join(cells)}{self._time_left()}")
-        if metrics.get("eval/accuracy") is not None:
-            notice(
-                f"step {metrics['step']}: held-out accuracy {metrics['eval/accuracy']:.3f} over "
-                f"{metrics['eval/rollouts']} replies, {metrics['eval/cut_off_share']:.0%} cut off"
+        prefixes = [name.removesuffix("/rollouts") for name in metrics if re.fullmatch("eval/(.+/)?rollouts", name)]
+        for prefix in prefixes:
+            own = {
+                name: metrics.get(f"{prefix}/{name}")
+                for name in ("accuracy", "reward/mean", "cut_off_share", "rollouts")
+            }
+            measure, value = (
+                ("reward", own["reward/mean"]) if own["accuracy"] is None else ("accuracy", own["accuracy"])
             )
+            if value is not None and (prefix != "eval" or not self._is_held_out_named):
+                notice(
+                    f"step {metrics['step']}: {prefix.partition('/')[2] or self._split} {measure} {value:.3f} over "
+                    f"{own['rollouts']} replies, {own['cut_off_share']:.0%} cut off"
+                )
 
     def _table(self) -> Table:
         table = Table(box=None, header_style="dim")

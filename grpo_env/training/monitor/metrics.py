@@ -2,7 +2,7 @@
 
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 from grpo_env.rewards.verdict import Cause
@@ -10,6 +10,8 @@ from grpo_env.runs.records import RolloutRecord, Split, Turn
 from grpo_env.training.rollouts.rollout import Rollout
 
 Metrics = dict[str, Any]  # numbers by name, or None where there was nothing to measure
+
+COLLAPSE_STEPS, COLLAPSED_SHARE = 5, 0.1
 
 
 def to_record(rollout: Rollout, environment: str, step: int, split: Split) -> RolloutRecord:
@@ -22,11 +24,12 @@ def to_record(rollout: Rollout, environment: str, step: int, split: Split) -> Ro
         completion=episode.actions[-1],
         earlier_turns=list(map(Turn, episode.actions, episode.observations)),
         tries=episode.tries,
-        tokens=len(rollout.sampler_logprobs),
+        tokens=rollout.tokens,
         cut_off=rollout.cut_off,
         reward=rollout.reward,
         advantage=rollout.advantage,
         replaced=rollout.replaced,
+        tool_calls=episode.tool_calls,
     )
 
 
@@ -35,7 +38,7 @@ def mean(values: Iterable[float | None]) -> float | None:
     return statistics.fmean(known) if known else None
 
 
-def summarise(groups: Sequence[Sequence[RolloutRecord]], is_mixture: bool) -> Metrics:
+def summarise(groups: Sequence[Sequence[RolloutRecord]], is_mixture: bool, tools: Collection[str]) -> Metrics:
     """Means leave out the rollouts that have no score, and the counts say how many those are."""
     records = [record for group in groups for record in group]
     rewards = [record.reward for record in records]
@@ -47,6 +50,7 @@ def summarise(groups: Sequence[Sequence[RolloutRecord]], is_mixture: bool) -> Me
             parts[name].append(part.score)
     metrics: Metrics = {
         "reward/mean": mean(reward.score for reward in rewards),
+        "reward/std": mean(map(_spread, groups)),
         "accuracy": mean(reward.correct for reward in rewards),
         "length/mean": mean(record.tokens for record in records),
         "cut_off_share": mean(record.cut_off for record in records),
@@ -57,11 +61,51 @@ def summarise(groups: Sequence[Sequence[RolloutRecord]], is_mixture: bool) -> Me
         "timeouts": sum(any(part.timed_out for part in reward.parts.values()) for reward in rewards),
         **{f"verifier/{name}": mean(scores) for name, scores in parts.items()},
     }
+    calls = [call for record in records for call in record.tool_calls]
+    for name in tools:
+        metrics[f"tool/{name}/calls"] = sum(call.name == name for call in calls)
+        metrics[f"tool/{name}/failures"] = sum(call.name == name and bool(call.failure) for call in calls)
+    if tools:
+        metrics["tool/unusable_calls"] = sum(call.name not in tools for call in calls)
     if is_mixture:
         for name, own in environments.items():
             metrics[f"environment/{name}/reward"] = mean(reward.score for reward in own)
             metrics[f"environment/{name}/accuracy"] = mean(reward.correct for reward in own)
     return metrics
+
+
+def _spread(group: Sequence[RolloutRecord]) -> float | None:
+    scores = [record.reward.score for record in group if record.reward.score is not None]
+    return statistics.stdev(scores) if len(scores) > 1 else None
+
+
+def of_tokens(rollouts: Sequence[Rollout], step: int, gather: Callable[[Any], list[Any]]) -> Metrics:
+    """The mean of −log p over sampled tokens estimates the policy's entropy, with no pass over the vocabulary."""
+    behind = Counter(step - 1 - drawn_at for rollout in rollouts for drawn_at in rollout.drawn_at)
+    own = sum(each.tokens for each in rollouts), -sum(sum(each.sampler_logprobs) for each in rollouts), behind
+    tokens, surprises, lags = zip(*gather(own), strict=True)
+    metrics = {"entropy": sum(surprises) / sum(tokens)}
+    if behind := sum(lags, Counter()):
+        metrics["staleness/mean"] = sum(lag * count for lag, count in behind.items()) / behind.total()
+        metrics["staleness/max"] = max(behind)
+    return metrics
+
+
+def collapse(history: Sequence[Metrics]) -> str | None:
+    """What has collapsed over the latest steps, if anything has."""
+    if len(steps := [each for each in history if each.get("entropy") is not None]) < 2 * COLLAPSE_STEPS:
+        return None
+    first, last = steps[:COLLAPSE_STEPS], steps[-COLLAPSE_STEPS:]
+    before, now = (statistics.fmean(each["entropy"] for each in part) for part in (first, last))
+    if any(each["teaching_share"] for each in steps) and not any(each["reward/std"] for each in last):
+        what = f"the rewards of every group have been equal for {COLLAPSE_STEPS} steps"
+    elif now < COLLAPSED_SHARE * before:
+        what = f"entropy has fallen from {before:.2f} to {now:.3f} nats a token, so a group's replies hardly differ"
+    else:
+        return None
+    if (mean(each["accuracy"] for each in last) or 0) > 0.95:
+        return f"{what}, and nearly all are right. Use harder tasks"
+    return f"{what}. Lower --learning-rate, or raise --temperature or --kl-coef, from an earlier checkpoint"
 
 
 def why_nothing_teaches(metrics: Metrics, example: RolloutRecord) -> str:

@@ -20,8 +20,8 @@ from grpo_env.rewards.verdict import Cause
 from grpo_env.runs.records import Split
 from grpo_env.task import Task
 from grpo_env.terminal import notice, warn
+from grpo_env.training.ranks import Ranks
 from grpo_env.training.rollouts.rollout import Group
-from grpo_env.training.world import World
 
 GROUPS_REMEMBERED = 64
 CONTROL_TASKS, MORE_TURNS = 5, 8
@@ -47,7 +47,7 @@ class _Finding:
 
 
 class ErrorWatch:
-    def __init__(self, env: Environment, world: World, most_share: float, set_aside: Iterable[str]) -> None:
+    def __init__(self, env: Environment, world: Ranks, most_share: float, set_aside: Iterable[str]) -> None:
         self._env, self._world, self._most_share = env, world, most_share
         self._recent: deque[_Finding] = deque(maxlen=GROUPS_REMEMBERED)
         self._last_scored: dict[str, Episode] = {}  # by environment

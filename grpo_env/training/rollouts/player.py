@@ -1,20 +1,21 @@
-"""Plays episodes. One coroutine plays one: the model replies and the environment answers, until there is a reward."""
+"""Plays groups of episodes with a sampler, keeping each one's token ids just as they were sampled."""
 
+import functools
 import random
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from grpo_env import concurrency
 from grpo_env.environments.environment import Environment
 from grpo_env.environments.episode import Episode
 from grpo_env.environments.turns import answer
 from grpo_env.rewards.rubric import Reward
-from grpo_env.task import Task
+from grpo_env.task import Prompt, Task
 from grpo_env.training.config import GRPOConfig
 from grpo_env.training.rollouts.codec import Codec, EncodedPrompt
-from grpo_env.training.rollouts.cut_off import unfinished
+from grpo_env.training.rollouts.play import Reply, as_group, play
 from grpo_env.training.rollouts.rollout import Group, Rollout
 from grpo_env.training.rollouts.sampler_queue import Place, SamplerQueue
-from grpo_env.training.samplers.interface import Request, Sampler, Sampling
+from grpo_env.training.samplers.interface import Request, Sample, Sampler, Sampling
 
 
 class Player:
@@ -23,48 +24,63 @@ class Player:
         self.waiting_seconds = 0.0  # for which the sampler has stood idle while environments answered
 
     def play(self, tasks: Sequence[Task], count: int, temperature: float, seeds: random.Random) -> list[Group]:
-        """A group of `count` rollouts for each task."""
-        sampling = Sampling(temperature, self._config.top_p, self.codec.end_ids)
-        prompts = [self.codec.prompt(task) for task in tasks]
-        places = [Place(group, member) for group in range(len(tasks)) for member in range(count)]
-        queue = SamplerQueue(self._sampler, sampling, seeds, len(places))
+        """A group of `count` rollouts for each task. One coroutine plays one episode."""
+        env, config, codec = self._env, self._config, self.codec
+        queue = SamplerQueue(
+            self._sampler, Sampling(temperature, config.top_p, codec.end_ids), seeds, len(tasks) * count
+        )
+        prompts = [codec.prompt(task) for task in tasks]
 
         async def play_one(place: Place) -> Rollout:
-            rollout = await self._play(tasks[place.group], prompts[place.group], queue, place)
+            task, prompt = tasks[place.group], prompts[place.group]
+            stop, sample = (*config.stop, *env.template_for(task).stop), functools.partial(queue.sample, place)
+            speaker = _TokenSpeaker(task, prompt, codec, sample, config.max_new_tokens, stop)
+            episode = Episode(task, prompt=prompt.messages, read_calls=codec.chat.read_calls)
+            rollout = await play(episode, speaker, functools.partial(answer, env), config)
             queue.leave()
             return rollout
 
-        rollouts = concurrency.run(concurrency.gather(map(play_one, places)))
+        async def play_group(group: int) -> Group:
+            return await as_group(env, await concurrency.gather(play_one(Place(group, at)) for at in range(count)))
+
+        groups = concurrency.run(concurrency.gather(map(play_group, range(len(tasks)))))
         self.waiting_seconds += queue.idle_seconds
-        return [rollouts[start : start + count] for start in range(0, len(rollouts), count)]
+        return groups
 
-    async def _play(self, task: Task, prompt: EncodedPrompt, queue: SamplerQueue, place: Place) -> Rollout:
-        config, context = self._config, self.codec.context
-        episode = Episode(task, prompt=prompt.messages)
-        stop = (*config.stop, *self._env.template_for(task).stop)
-        token_ids, loss_mask = list(prompt.token_ids), [False] * len(prompt.token_ids)
-        logprobs: list[float] = []
 
-        def ended(reward: Reward, cut_off: bool) -> Rollout:
-            return Rollout(tuple(token_ids), tuple(loss_mask), tuple(logprobs), episode, reward, cut_off)
+class _TokenSpeaker:
+    def __init__(
+        self,
+        task: Task,
+        prompt: EncodedPrompt,
+        codec: Codec,
+        sample: Callable[[Request], Awaitable[Sample]],
+        max_new_tokens: int,
+        stop: tuple[str, ...],
+    ) -> None:
+        self._task, self._opening, self._codec, self._sample = task, prompt.opening, codec, sample
+        self._max_new_tokens, self._stop = max_new_tokens, stop
+        self._token_ids, self._loss_mask = list(prompt.token_ids), [False] * len(prompt.token_ids)
+        self._logprobs: list[float] = []
+        self._drawn_at: list[int] = []
 
-        while True:
-            budget = min(config.max_new_tokens, context - len(token_ids))
-            sample = await queue.sample(place, Request(tuple(token_ids), 1, budget, stop))
-            token_ids += sample.token_ids
-            loss_mask += [True] * len(sample.token_ids)
-            logprobs += sample.logprobs
-            episode.actions.append(prompt.opening + self.codec.reply(sample.token_ids, stop))
-            if sample.finish == "length" and config.cut_off != "score":
-                return ended(unfinished(f"cut off at {len(sample.token_ids)} tokens", config), cut_off=True)
+    async def reply(self) -> Reply:
+        budget = min(self._max_new_tokens, self._codec.context - len(self._token_ids))
+        sample = await self._sample(Request(tuple(self._token_ids), 1, budget, self._stop))
+        count = len(sample.token_ids)
+        self._token_ids += sample.token_ids
+        self._loss_mask += [True] * count
+        self._logprobs += sample.logprobs
+        self._drawn_at += [] if sample.weights_step is None else [sample.weights_step] * count
+        return Reply(self._opening + self._codec.reply(sample.token_ids, self._stop), count, sample.finish == "length")
 
-            outcome = await answer(self._env, episode)
-            if isinstance(outcome, Reward):
-                return ended(outcome, cut_off=sample.finish == "length")
-            observed = self.codec.observation(task, outcome, token_ids[-1])
-            if len(episode.actions) >= config.max_turns or len(token_ids) + len(observed) >= context:
-                reason = f"cut off after turn {len(episode.actions)}: no turns or context left"
-                return ended(unfinished(reason, config), cut_off=True)
-            episode.observations.append(outcome)
-            token_ids += observed
-            loss_mask += [False] * len(observed)
+    def hear(self, observation: Prompt) -> bool:
+        observed = self._codec.observation(self._task, observation, self._token_ids[-1])
+        if fits := len(self._token_ids) + len(observed) < self._codec.context:
+            self._token_ids += observed
+            self._loss_mask += [False] * len(observed)
+        return fits
+
+    def rollout(self, episode: Episode, reward: Reward, cut_off: bool) -> Rollout:
+        token_ids, loss_mask, logprobs = tuple(self._token_ids), tuple(self._loss_mask), tuple(self._logprobs)
+        return Rollout(token_ids, loss_mask, logprobs, episode, reward, cut_off, drawn_at=tuple(self._drawn_at))

@@ -16,6 +16,12 @@ class Rollout:
     cut_off: bool = False
     advantage: float = 0.0
     replaced: bool = False  # its group taught nothing and dapo sampled another in its place
+    drawn_at: tuple[int, ...] = ()  # from a server: for each token under the mask, the step of the weights that drew it
+    reported_tokens: int = 0  # from an endpoint, which gives no token ids
+
+    @property
+    def tokens(self) -> int:
+        return len(self.sampler_logprobs) or self.reported_tokens
 
     @property
     def counts(self) -> bool:

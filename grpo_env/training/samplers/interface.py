@@ -36,6 +36,7 @@ class Sample:
     token_ids: tuple[int, ...]  # with the end token, or the token that completed a stop string
     logprobs: tuple[float, ...]
     finish: Finish
+    weights_step: int | None = None  # where weights can change while episodes go on
 
 
 class Sampler(Protocol):

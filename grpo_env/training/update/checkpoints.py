@@ -26,6 +26,7 @@ class Progress:
     step: int = 0
     tasks_drawn: int = 0
     set_aside: Sequence[str] = ()  # the ids of tasks that fail on any reply
+    unplayed: Sequence[Sequence[str]] = ()  # the ids of those drawn for later steps, under `max_staleness`
 
 
 def save(run: Run, learner: Learner, progress: Progress, keep: int, world: World) -> None:

@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
@@ -29,6 +29,7 @@ from grpo_env.training.update.batching import Batch, split
 from grpo_env.training.world import World, gather_full_tensor
 
 MOST_BAD_GRADIENTS_IN_A_ROW = 3
+STALE_ALLOWANCE = 10  # times max_logprob_gap: weights that are meant to be old differ more
 CPU_PASS_TOKENS, GPU_PASS_TOKENS = 768, 2048  # on a CPU, more costs memory and gains no speed
 _FILLER = Rollout((0, 0), (False, True), (0.0,), Episode(Task()), Reward(0.0))
 
@@ -37,7 +38,8 @@ _FILLER = Rollout((0, 0), (False, True), (0.0,), Episode(Task()), Reward(0.0))
 class _MicroBatch:
     batch: Batch
     weight: float = 1.0  # 0 for a filler, which only keeps the processes in step
-    tokens: Tokens | None = None  # known after the first pass
+    tokens: Tokens | None = None  # known after the first pass, as is the next
+    gap: Tensor = dataclasses.field(default_factory=lambda: torch.zeros(1))  # to the sampler's log-probs
 
 
 class Learner:
@@ -51,8 +53,9 @@ class Learner:
         dtype: torch.dtype,
         world: World,
         checkpoint: Path | None = None,
+        loss: Callable[[Objective, Tensor, Tokens, Totals], Tensor] = objective.loss,
     ) -> None:
-        self.weights, self.objective = weights, Objective.of(config)
+        self.weights, self.objective, self._loss = weights, Objective.of(config), loss
         self._config, self._dtype, self._world = config, dtype, world
         self.is_sharded = config.parallel == "fsdp" and world.size > 1
         self.architecture = examine(weights.model if self.is_sharded else weights.model.to(world.device))
@@ -101,8 +104,8 @@ class Learner:
 
     def _prepare(self, rollouts: Sequence[Rollout], exact_sampler: bool) -> tuple[list[_MicroBatch], Totals]:
         counted = [rollout for rollout in rollouts if rollout.counts]
-        # Without a KL term, an advantage of 0 adds exactly nothing. It still counts in the totals.
-        active = [rollout for rollout in counted if rollout.advantage or self._config.kl_coef]
+        # In a preset's loss without a KL term, an advantage of 0 adds exactly nothing. It still counts in the totals.
+        active = [rollout for rollout in counted if rollout.advantage or self._config.kl_coef or self._config.loss]
         if not active and not exact_sampler:
             active = counted[:1]  # enough to measure the sampler's gap
         packed, device = self.architecture.shares_prefixes, self._world.device
@@ -130,19 +133,24 @@ class Learner:
                 with parallel.accumulating(self._parallel, is_last=micro is batches[-1]):
                     with autocast(self._world.device, self._dtype):
                         logprobs = self._parallel(micro.batch)
-                    micro.tokens = micro.tokens or self._tokens(
-                        micro.batch, logprobs.detach(), reference, exact_sampler
-                    )
-                    loss = objective.loss(self.objective, logprobs, micro.tokens, totals) * micro.weight
+                    if micro.tokens is None:
+                        micro.tokens = self._tokens(micro.batch, logprobs.detach(), reference, exact_sampler)
+                        top_p = 1.0 if exact_sampler else self._config.top_p
+                        micro.gap = objective.sampler_gap(logprobs.detach(), micro.batch.sampler_logprobs, top_p)
+                    loss = self._loss(self.objective, logprobs, micro.tokens, totals) * micro.weight
                     (loss * self._world.size).backward()  # processes average their gradients, and we want the sum
             if micro.weight:
-                sums.update(self._measure(micro.batch, micro.tokens, logprobs.detach()) | {"loss": loss.item()})
-                widest = max(widest, self._gap(micro.batch, micro.tokens).max().item())
+                sums.update(
+                    self._measure(micro.batch, micro.tokens, micro.gap, logprobs.detach()) | {"loss": loss.item()}
+                )
+                widest = max(widest, micro.gap.max().item())
         sums_by_rank, widest_by_rank = zip(*self._world.gather((sums, widest)), strict=True)
         return _averaged(sums_by_rank) | ({"sampler/max_gap": max(widest_by_rank)} if batches else {})
 
     def _tokens(self, batch: Batch, old: Tensor, reference: Tensor | None, exact_sampler: bool) -> Tokens:
         """The first pass is on-policy, so its own log-probs are the old ones: no extra forward pass is needed."""
+        if self._config.max_staleness:  # older weights drew these tokens, and only the sampler knows their log-probs
+            return Tokens(batch.completion_index, batch.advantage.to(old.dtype), batch.sampler_logprobs, reference)
         cap = self._config.importance_cap
         importance = None if exact_sampler else objective.importance_weights(old, batch.sampler_logprobs, cap)
         return Tokens(batch.completion_index, batch.advantage.to(old.dtype), old, reference, importance)
@@ -155,29 +163,25 @@ class Learner:
             logprobs: Tensor = (self._reference or self._policy)(batch)
         return logprobs
 
-    def _measure(self, batch: Batch, tokens: Tokens, logprobs: Tensor) -> dict[str, float]:
+    def _measure(self, batch: Batch, tokens: Tokens, gap: Tensor, logprobs: Tensor) -> dict[str, float]:
         ratio, advantage = (
             objective.policy_ratio(self.objective, logprobs, tokens),
             tokens.advantage[tokens.completion_index],
         )
         low, high = self.objective.clip
         clipped = ((ratio > 1 + high) & (advantage > 0)) | ((ratio < 1 - low) & (advantage < 0))
-        per_token = {"clipped_share": clipped, "sampler/gap": self._gap(batch, tokens)}
+        per_token = {"clipped_share": clipped, "sampler/gap": gap}
         if tokens.reference_logprobs is not None:
             per_token["kl"] = objective.kl("k3", logprobs, tokens.reference_logprobs, tokens.old_logprobs)
         sums = {name: values.sum().item() for name, values in per_token.items()}
         return sums | {"tokens": len(logprobs), "update/tokens": batch.token_ids.numel()}
 
-    def _gap(self, batch: Batch, tokens: Tokens) -> Tensor:
-        return objective.sampler_gap(
-            tokens.old_logprobs, batch.sampler_logprobs, 1.0 if tokens.importance is None else self._config.top_p
-        )
-
     def _check_sampler(self, metrics: dict[str, float]) -> None:
-        if (gap := metrics.get("sampler/gap", 0.0)) > self._config.max_logprob_gap:
+        allowed = self._config.max_logprob_gap * (STALE_ALLOWANCE if self._config.max_staleness else 1)
+        if (gap := metrics.get("sampler/gap", 0.0)) > allowed:
             raise RunError(
                 f"the sampler has stale weights: its log-probs differ from the trainer's by {gap:.3g} a token, above "
-                f"max_logprob_gap = {self._config.max_logprob_gap:g}. Check that it runs the same model and "
+                f"the {allowed:g} that max_logprob_gap allows. Check that it runs the same model and "
                 "takes each update."
             )
 

@@ -51,6 +51,9 @@ def supervised(config: GRPOConfig, demonstrations: int) -> GRPOConfig:
     return config.replace(
         steps=steps,
         preset="dapo",
+        loss=None,
+        max_staleness=0,
+        eval_split="held-out",
         kl_coef=0.0,
         temperature=1.0,
         updates_per_batch=1,
@@ -77,7 +80,7 @@ def warm_start(
     if world.is_writer:
         folder.rewind(done)
     steps = range(done + 1, config.steps + 1)
-    batches = itertools.islice(_batches(rollouts, config.warm_start_batch, config.seed), done, None)
+    batches = itertools.islice(_batches(rollouts, config), done, None)
     with deferred_signals() as signals:
         for step in track(steps, "warm start", config.steps - done) if world.is_writer else steps:
             metrics = learner.update(world.share(next(batches)), step)
@@ -99,8 +102,10 @@ def warm_start(
     world.gather(None)
 
 
-def _batches(rollouts: Sequence[Rollout], size: int, seed: int) -> Iterator[list[Rollout]]:
-    order = random.Random(seed)
-    stream = (rollout for _ in itertools.count() for rollout in order.sample(rollouts, len(rollouts)))
+def _batches(rollouts: Sequence[Rollout], config: GRPOConfig) -> Iterator[list[Rollout]]:
+    """A file is shuffled for each pass. An environment's own demonstrations keep the order that it chose."""
+    order = random.Random(config.seed)
+    passes = (order.sample(rollouts, len(rollouts)) if config.warm_start else rollouts for _ in itertools.count())
+    stream = itertools.chain.from_iterable(passes)
     while True:
-        yield list(itertools.islice(stream, size))
+        yield list(itertools.islice(stream, config.warm_start_batch))
