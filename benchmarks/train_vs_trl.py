@@ -27,7 +27,7 @@ def train_trl(model: str, env: grpo_env.Environment, settings: dict[str, Any], m
     import transformers
     import trl
 
-    from grpo_env.training.loop import evaluation_tasks
+    from grpo_env.training.evaluation import evaluation_tasks
 
     config = grpo_env.GRPOConfig(**settings)
     rows = config.prompts_per_step * config.group_size

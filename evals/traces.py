@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from grpo_env.data.columns import ColumnNames, to_completion, to_task
+from grpo_env.data.columns import ColumnNames, as_messages_cell, to_completion, to_task
 from grpo_env.data.messages import read_messages
 from grpo_env.data.row import Row
-from grpo_env.data.sources import read_rows
+from grpo_env.data.sources import announced, read_rows
 from grpo_env.errors import InputError
 from grpo_env.rewards.verdict import Verdict
 from grpo_env.runs.folder import Run
@@ -17,7 +17,7 @@ from grpo_env.runs.records import Annotation, RolloutRecord, Turn
 from grpo_env.runs.scoring import as_number
 from grpo_env.task import Message, Task
 
-_TRACE_FILES = ("*.jsonl", "*.parquet", "*.jsonl.gz")
+_TRACE_FILES = ("*.jsonl", "*.parquet", "*.jsonl.gz", "*.jsonl.zst")
 VERDICT_COLUMNS = ("correct", "is_correct", "acc", "accuracy", "accuracy_reward", "passed", "score", "reward")
 _OF_EACH_COMPLETION = (*VERDICT_COLUMNS, "advantage", "cut_off", "finish_reason")
 
@@ -93,7 +93,7 @@ def stored_traces(run: Run) -> Iterator[Trace]:
 
 def foreign_traces(source: str, names: ColumnNames) -> Iterator[Trace]:
     rows = (row for file in _files(source) for row in read_rows(file, names))
-    for number, row in enumerate(rows, 1):
+    for number, row in enumerate(announced(rows, source, names, ("prompt", "answer", "completion")), 1):
         yield from traces_in_row(row, number, names)
 
 
@@ -112,7 +112,9 @@ def _one_for_each_completion(row: Row, names: ColumnNames) -> list[Row]:
         for name, cell in row.values.items()
         if isinstance(cell, list) and len(cell) == len(samples) and (name == column or _is_of_each(name))
     }
-    return [Row(row.values | {name: cell[at] for name, cell in lists.items()}, row.where) for at in range(len(samples))]
+    return [
+        replace(row, values=row.values | {name: cell[at] for name, cell in lists.items()}) for at in range(len(samples))
+    ]
 
 
 def _is_of_each(column: str) -> bool:
@@ -122,7 +124,8 @@ def _is_of_each(column: str) -> bool:
 def _foreign_trace(row: Row, task: Task, names: ColumnNames) -> Trace:
     earlier_turns, completion = _turns(row, task, names)
     scores = {name: as_number(task.get(name, task.get(f"{name}s"))) for name in (*VERDICT_COLUMNS, "advantage")}
-    scored_by = next((name for name in VERDICT_COLUMNS if scores[name] is not None), "")
+    gold = names.find(row, "answer")
+    scored_by = next((name for name in VERDICT_COLUMNS if scores[name] is not None and name != gold), "")
     cut_off = task.get("cut_off")
     if finish := task.get("finish_reason", task.get("finish_reasons")):
         cut_off = finish == "length"
@@ -150,7 +153,7 @@ def _foreign_trace(row: Row, task: Task, names: ColumnNames) -> Trace:
 def _turns(row: Row, task: Task, names: ColumnNames) -> tuple[list[Turn], str]:
     """The earlier turns and the last reply. In a list of messages, only the assistant's are the model's own."""
     turns: list[tuple[str, list[Message]]] = []
-    for message in read_messages(row.values[names.require(row, "completion")]) or ():
+    for message in read_messages(as_messages_cell(row, row.values[names.require(row, "completion")])) or ():
         if message["role"] == "assistant":
             turns.append((message["content"], []))
         elif turns:
@@ -181,5 +184,7 @@ def _files(source: str) -> list[Path | str]:
         return [source]
     folder = folder / "completions" if (folder / "completions").is_dir() else folder  # TRL's output_dir
     if not (files := [file for pattern in _TRACE_FILES for file in folder.glob(pattern)]):
+        if any(folder.glob("*.csv")) or any(folder.rglob("*.arrow")):
+            return [source]
         raise InputError(f"{source} is not a run, and holds no JSONL or Parquet files. Give a run or a file of traces.")
     return [*sorted(files, key=lambda file: (list(map(int, re.findall(r"\d+", file.name))), file.name))]

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from grpo_env.stored import loaded
@@ -19,6 +20,7 @@ class Task:
     prompt: Prompt = ""
     answer: Any = None
     columns: Mapping[str, Any] = field(default_factory=dict)
+    folder: Path | None = field(default=None, compare=False)  # of its file, for the paths in its columns to start from
 
     def __hash__(self) -> int:
         return hash(self.id)

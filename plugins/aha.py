@@ -14,7 +14,7 @@ _CANDIDATES = {1: 3, 2: 4, 3: 5}
 _TEMPLATE = Template("Question: {prompt}\n", prefill="<think>", stop=("</answer>",), chat=False)
 
 DEMONSTRATIONS = 2400
-ONE_UNASKED_CHECK_IN = 12
+ONE_UNASKED_CHECK_IN = 16
 SHARE_WITHOUT_ANSWER_TAGS = 0.35
 
 _ASKS_FOR_CARE = " Be careful."

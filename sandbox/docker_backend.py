@@ -12,6 +12,7 @@ from grpo_env.sandbox.worker import ENVIRONMENT, Worker, WorkerDied, python_argu
 
 DEFAULT_IMAGE = "python:3.12-slim"
 LABEL = "grpo-env.sandbox"
+NO_ENGINE = "no engine answers"
 _NO_SHARED_MEMORY = {"kernel.shmmax": "0", "kernel.msgmni": "0", "kernel.sem": "0 0 0 0", "fs.mqueue.queues_max": "0"}
 
 
@@ -26,7 +27,7 @@ class Docker:
         try:
             self._api: Any = docker.from_env(timeout=60, max_pool_size=64).api
         except self._errors as error:
-            why = "permission denied; join the docker group" if "ermission" in str(error) else "no engine answers"
+            why = "permission denied; join the docker group" if "ermission" in str(error) else NO_ENGINE
             raise SandboxMissing(why) from None
 
     def prepare(self) -> None:

@@ -19,6 +19,7 @@ _NOBODY = 65534
 _SYSTEM = ("/usr/bin", "/usr/lib", "/usr/lib64", "/usr/local/bin", "/usr/local/lib", "/bin", "/lib", "/lib64")
 _SYSTEM += ("/usr/include", "/usr/libexec", "/usr/share")  # type: ignore[assignment]  # for compilers and packages
 _SYSTEM += ("/etc/alternatives", "/etc/ld.so.cache", "/etc/matplotlibrc")  # type: ignore[assignment]
+_APPARMOR = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
 _PATH = "/usr/bin:/usr/local/bin"
 
 Launch = Callable[[socket.socket, IO[bytes]], list["subprocess.Popen[bytes]"]]
@@ -47,6 +48,17 @@ class Bubblewrap:
                 ]
 
         return _connect(launch)
+
+    def why_blocked(self, said: str) -> str:
+        """The likely cause of a start that failed with these words."""
+        if any(part in said for part in ("execvp", "source path")):
+            return f"it cannot reach the Python {self.python} ({said}). Name one outside your home with code.python"
+        with contextlib.suppress(OSError):
+            if Path(_APPARMOR).read_text().strip() == "1":
+                return f"AppArmor forbids it user namespaces ({said}). Load the profile bwrap-userns-restrict"
+        if any(part in said for part in ("namespace", "uid map", "Operation not permitted", "mount proc")):
+            return f"this system forbids it namespaces, as an unprivileged container does ({said})"
+        return f"a worker does not start: {said}"
 
     def _spawn(self, role: str, link: socket.socket, limits: Limits, **streams: Any) -> "subprocess.Popen[bytes]":
         rules, writing = os.pipe()

@@ -5,6 +5,7 @@ import contextlib
 import os
 import queue
 import secrets
+import shutil
 import sys
 import threading
 import weakref
@@ -13,7 +14,7 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any, Self
 
-from grpo_env.sandbox.docker_backend import Docker
+from grpo_env.sandbox.docker_backend import NO_ENGINE, Docker
 from grpo_env.sandbox.jobs import Limits, Outcome, Output, SandboxError, SandboxMissing, Suite
 from grpo_env.sandbox.local_backends import Bubblewrap, UnsafeLocal
 from grpo_env.sandbox.reply import Reply
@@ -52,18 +53,22 @@ class Sandbox:
         if wanted not in (*BACKENDS, "auto"):
             raise SandboxMissing(f"unknown sandbox {wanted!r}. Choose from: {', '.join(BACKENDS)}.")
         self.passed_over: dict[str, str] = {}
+        image = image or os.environ.get("GRPO_ENV_IMAGE")
         for name in BACKENDS[:2] if wanted == "auto" and not runtime else ["docker" if wanted == "auto" else wanted]:
             try:
-                self._backend = _open(name, image or os.environ.get("GRPO_ENV_IMAGE"), runtime, python)
+                self._backend = _open(name, image, runtime, python)
                 self._idle.put(first := self._start())
-            except SandboxMissing as error:
+            except SandboxError as error:
+                if not isinstance(error, SandboxMissing) and (wanted != "auto" or image or runtime):
+                    raise  # what was asked for by name is never replaced
                 self.passed_over[name] = str(error)
             else:
                 self.backend, self.python = name, first.python
+                if "docker" in self.passed_over and self.passed_over["docker"] != NO_ENGINE:
+                    print(f"bubblewrap is used, and not Docker: {self.passed_over['docker']}", file=sys.stderr)
                 return
         reasons = "; ".join(f"{name}: {why}" for name, why in self.passed_over.items())
-        advice = "Start Docker, or use --sandbox bubblewrap" if wanted == "docker" else f"Install one with: {INSTALL}"
-        raise SandboxMissing(f"there is no sandbox to run code in ({reasons}). {advice}")
+        raise SandboxMissing(f"there is no sandbox to run code in ({reasons}). {_advice(wanted)}")
 
     def run(
         self,
@@ -186,10 +191,19 @@ class Sandbox:
         try:
             worker = self._backend.start(self.limits)
         except WorkerDied as error:
-            kind = SandboxMissing if self._backend.name == "bubblewrap" else SandboxError
-            raise kind(f"a {self._backend.name} worker does not start: {error}") from None
+            if isinstance(self._backend, Bubblewrap):
+                raise SandboxMissing(f"it is installed, but {self._backend.why_blocked(str(error))}") from None
+            raise SandboxError(f"a {self._backend.name} worker does not start: {error}") from None
         self._alive.add(worker)
         return worker
+
+
+def _advice(wanted: str) -> str:
+    if wanted == "docker":
+        return "Start Docker, or use --sandbox bubblewrap"
+    if not shutil.which("bwrap"):
+        return f"Install one with: {INSTALL}"
+    return "Start Docker, or let bubblewrap run"
 
 
 def _packed(files: Mapping[str, str | bytes], limits: Limits) -> dict[str, str]:

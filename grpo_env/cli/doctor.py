@@ -1,21 +1,37 @@
-"""Show which device, sampler and sandbox would be used here, and how to get what is missing."""
+"""Show which device, sampler and sandbox would be used here, and how to get what is missing.
+
+With --train, prove them: train a small random model, and check the gradient, the sampler and a resume. Under torchrun
+it proves those processes. It downloads nothing, and exits 1 if a check fails.
+"""
 
 import argparse
 import importlib.util
 import platform
+import tempfile
+from pathlib import Path
 
 from grpo_env import __version__
+from grpo_env.cli.flags import add_flags, given
 from grpo_env.errors import InputError
 from grpo_env.registry.host import PluginHost
+from grpo_env.training.config import GRPOConfig
 
-_EXTRAS = {"vllm": "vllm", "peft": "lora", "tensorboard": "tensorboard", "wandb": "wandb"}
+_EXTRAS = {"vllm": "vllm", "peft": "lora", "ray": "ray", "reasoning_gym": "reasoning-gym"}
+_EXTRAS |= {"tensorboard": "tensorboard", "wandb": "wandb"}
+_SETTINGS = ("device", "precision", "sampler", "parallel", "lora_rank", "gradient_checkpointing", "out")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--plugin", action="append", default=[], metavar="FILE.py", help="Also load this file.")
+    parser.add_argument("--train", action="store_true", help="Prove that training works here, in about a minute.")
+    add_flags(parser, "with --train", GRPOConfig, _SETTINGS)
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.train:
+        return _prove(GRPOConfig(**given(args, _SETTINGS)))
+    if given(args, _SETTINGS):
+        raise InputError("those settings are for `grpo-env doctor --train`.")
     host = PluginHost(args.plugin)
     _show("grpo-env", f"{__version__}, on Python {platform.python_version()}")
     _show_training()
@@ -32,13 +48,40 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _show(topic: str, finding: str) -> None:
-    print(f"{topic:<13}{finding}", flush=True)
+    print(f"{topic:<15}{finding}", flush=True)
+
+
+def _prove(config: GRPOConfig) -> int:
+    if config.sampler.startswith("http"):
+        raise InputError("a server holds a model of another shape than the one that is tried. Use --sampler vllm.")
+    from grpo_env.training.model.loading import choose_device, choose_dtype
+    from grpo_env.training.proof import prove
+    from grpo_env.training.samplers.choice import choose_sampler
+    from grpo_env.training.world import joined
+
+    with joined(choose_device(config)) as world, tempfile.TemporaryDirectory(dir=_made(config.out)) as own:
+        findings = list(prove(config, Path(world.gather(own)[0]), world))
+        sampler = choose_sampler(config.sampler, world.device)[0]
+        world.gather(None)  # the folder goes once all have read it
+        if world.is_writer:
+            _show(
+                "set-up",
+                f"{world.size} × {world.device.type}, {choose_dtype(config, world.device)}, the {sampler} sampler",
+            )
+            for finding in findings:
+                _show(finding.topic, {True: "ok: ", False: "FAILED: ", None: ""}[finding.passed] + finding.text)
+    return int(any(finding.passed is False for finding in findings))
+
+
+def _made(folder: str | None) -> str | None:
+    if folder:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 def _show_training() -> None:
     import torch
 
-    from grpo_env.training.config import GRPOConfig
     from grpo_env.training.model.loading import choose_device, choose_dtype
     from grpo_env.training.samplers.choice import choose_sampler
 
@@ -52,7 +95,9 @@ def _show_training() -> None:
         "device",
         f"{device.type} ({detail}), {choose_dtype(GRPOConfig(), device)}, torch {torch.__version__}",
     )
-    if device.type == "cpu" and not torch.version.cuda:
+    if torch.backends.mps.is_available():
+        _show("", "there is an Apple GPU. Prove it with `doctor --train --device mps`, and then train with that flag")
+    elif device.type == "cpu" and not torch.version.cuda:
         _show("", "this build of torch has no CUDA; for an NVIDIA GPU, install one that has")
     _show("sampler", "{} ({})".format(*choose_sampler("auto", device)))
 

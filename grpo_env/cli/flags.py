@@ -10,9 +10,14 @@ from pydantic.fields import FieldInfo
 from grpo_env.validation import Settings
 
 
-def add_flags(parser: argparse.ArgumentParser, title: str, settings: type[Settings], only: Iterable[str] = ()) -> None:
+def add_flags(
+    parser: argparse.ArgumentParser,
+    group: "str | argparse._ArgumentGroup",
+    settings: type[Settings],
+    only: Iterable[str] = (),
+) -> None:
     """Values stay text here, and the settings validate them. A flag that is not given leaves no attribute."""
-    group = parser.add_argument_group(title)
+    group = parser.add_argument_group(group) if isinstance(group, str) else group
     for name in only or settings.model_fields:
         field = settings.model_fields[name]
         options: dict[str, Any] = {"metavar": placeholder(field)}

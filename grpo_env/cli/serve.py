@@ -4,7 +4,10 @@ import argparse
 import importlib.util
 import json
 import os
+import secrets
 import sys
+import tempfile
+from pathlib import Path
 
 from grpo_env.errors import InputError
 from grpo_env.terminal import notice, warn
@@ -26,18 +29,29 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if not importlib.util.find_spec("vllm"):
         raise InputError('vLLM is not installed. Run pip install ".[vllm]" in the grpo-env checkout.')
-    from grpo_env.training.samplers.vllm.protocol import ENGINE_SETTINGS
+    import torch
+
+    from grpo_env.training.model.loading import ModelSource
+    from grpo_env.training.samplers.vllm.extension import INBOX_VARIABLE
+    from grpo_env.training.samplers.vllm.protocol import engine_settings
+
+    source = ModelSource(args.model)
+    settings = engine_settings(source.config) | {"middleware": "grpo_env.training.samplers.vllm.extension.Inbox"}
+    if torch.cuda.is_available():
+        settings["weight_transfer_config"] = {"backend": "nccl"}
+    inbox = Path(tempfile.gettempdir(), f"grpo-env-weights-{secrets.token_hex(8)}")
 
     if args.host not in ("127.0.0.1", "localhost", "::1"):
         warn(f"anyone who can reach {args.host}:{args.port} can replace the weights and call the workers' methods")
-    command = [sys.executable, "-m", "vllm.entrypoints.launchers.api_server.entry", "--model", args.model]
+    command = [sys.executable, "-m", "vllm.entrypoints.launchers.api_server.entry", "--model", source.name]
     command += ["--host", args.host, "--port", str(args.port)]
-    command += ["--worker-extension-cls", "grpo_env.training.samplers.vllm.extension.WeightReceiver"]
-    for name, value in ENGINE_SETTINGS.items():
-        command += [f"--{name.replace('_', '-')}", value if isinstance(value, str) else json.dumps(value)]
+    for name, value in settings.items():
+        command.append(f"--{name.replace('_', '-')}")
+        if value is not True:
+            command.append(value if isinstance(value, str) else json.dumps(value))
     notice(f"when it is up, train with: --sampler http://{args.host}:{args.port}")
     os.execve(
         sys.executable,
         [*command, *args.passed_on],
-        {"VLLM_NO_USAGE_STATS": "1", **os.environ, "VLLM_SERVER_DEV_MODE": "1"},
+        {"VLLM_NO_USAGE_STATS": "1", **os.environ, "VLLM_SERVER_DEV_MODE": "1", INBOX_VARIABLE: str(inbox)},
     )

@@ -14,6 +14,9 @@ from grpo_env.runs.folder import Run
 from grpo_env.terminal import notice
 from grpo_env.training.config import GRPOConfig
 from grpo_env.training.recipe import DEFAULT_MODEL, KEYS, Recipe, built_in_names
+from grpo_env.validation import Settings
+
+_FIRST = "data verifier plugin environment out steps max_new_tokens group_size prompts_per_step learning_rate lora_rank"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,11 +26,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--resume", metavar="RUN", help="Go on with a run from its last checkpoint, or from the one named into --out."
     )
-    parser.add_argument(
+    first = parser.add_argument_group("the settings that matter most")
+    first.add_argument(
         "--model", default=argparse.SUPPRESS, help=f"A name on the Hub, or a folder. (default: {DEFAULT_MODEL})"
     )
-    add_flags(parser, "environment", EnvironmentSettings)
-    add_flags(parser, "training", GRPOConfig)
+    kinds: dict[str, type[Settings]] = {"more of the environment": EnvironmentSettings, "more of training": GRPOConfig}
+    for title, settings in kinds.items():
+        add_flags(parser, first, settings, [name for name in _FIRST.split() if name in settings.model_fields])
+        add_flags(parser, title, settings, [name for name in settings.model_fields if name not in _FIRST.split()])
 
 
 def add_recipe_argument(parser: argparse.ArgumentParser) -> None:

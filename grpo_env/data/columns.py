@@ -1,22 +1,45 @@
 """Finds the prompt, the answer and the completion among a row's columns."""
 
 import functools
-import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from grpo_env.data.cells import structured
 from grpo_env.data.messages import message_text, read_messages
 from grpo_env.data.row import Row
 from grpo_env.errors import InputError, unknown
-from grpo_env.task import Message, Prompt, Task, is_message, prompt_text
+from grpo_env.task import Message, Prompt, Task, as_text, is_message, prompt_text
 
 # Within a role, an earlier name wins: MATH has both `answer` and `solution`.
 USUAL_NAMES = {
     "id": ("id", "task_id", "unique_id"),
-    "prompt": ("prompt", "question", "problem", "messages", "instruction", "query", "text", "description", "input"),
-    "answer": ("answer", "ground_truth", "final_answer", "gold", "gts", "reward_model", "target", "solution"),
+    "prompt": (
+        "prompt",
+        "question",
+        "problem",
+        "messages",
+        "instruction",
+        "query",
+        "text",
+        "description",
+        "input",
+        "conversations",
+    ),
+    "answer": (
+        "answer",
+        "ground_truth",
+        "final_answer",
+        "gold",
+        "gts",
+        "expected_answer",
+        "reward_model",
+        "target",
+        "solution",
+        "correct",
+        "label",
+    ),
     "completion": (
         "completion",
         "response",
@@ -29,7 +52,6 @@ USUAL_NAMES = {
     ),
 }
 _ALL_USUAL = frozenset(name for names in USUAL_NAMES.values() for name in names)
-_LOOKS_STRUCTURED = re.compile(r"""\s*(\[\s*[\["{\]]|\{\s*")""")
 
 
 @dataclass(frozen=True)
@@ -46,9 +68,20 @@ class ColumnNames:
 
     def find(self, row: Row, role: str) -> str | None:
         try:
-            return _find(tuple(row.values), role, getattr(self, role, None))
+            column = _find(tuple(row.values), role, getattr(self, role, None))
         except InputError as error:
             raise InputError(f"{row.where}: {error}") from None
+        return None if role == "answer" and row.holds_verdicts else column
+
+    def describe(self, row: Row, roles: Sequence[str]) -> str:
+        """Which columns are taken for what."""
+        found = {role: [column] if (column := self.find(row, role)) else [] for role in roles}
+        found["prompt"] += filter(None, [_alpaca(row, self, "input")])
+        found["answer"] = found["answer"] or list(filter(None, [_alpaca_answer(row, self, "completion" in roles)]))
+        return ", ".join(
+            f"the {role} is {' and '.join(map(repr, columns))}" if columns else f"no column is the {role}"
+            for role, columns in found.items()
+        )
 
     def require(self, row: Row, role: str) -> str:
         if (column := self.find(row, role)) is None:
@@ -77,18 +110,52 @@ def _find(columns: tuple[str, ...], role: str, named: str | None) -> str | None:
     return None
 
 
-def to_task(row: Row, number: int, names: ColumnNames) -> Task:
+def is_verdict(cell: object) -> bool:
+    """A row of several samples has a list of them."""
+    return isinstance(cell, list) or str(cell).strip().lower() in (
+        "true",
+        "false",
+        "0",
+        "1",
+        "0.0",
+        "1.0",
+        "none",
+        "",
+        "correct",
+        "incorrect",
+    )
+
+
+def _alpaca(row: Row, names: ColumnNames, wanted: str) -> str | None:
+    """Alpaca's `input` or `output` column, where the prompt has been found as `instruction`."""
+    is_alpaca = not names.prompt and _plain(names.find(row, "prompt") or "") == "instruction"
+    return next((column for column in row.values if _plain(column) == wanted), None) if is_alpaca else None
+
+
+def _alpaca_answer(row: Row, names: ColumnNames, has_completion: bool) -> str | None:
+    column = _alpaca(row, names, "output")
+    return None if has_completion and column == names.find(row, "completion") else column
+
+
+def to_task(row: Row, number: int, names: ColumnNames, has_completion: bool = True) -> Task:
     """The task in a row. Its other columns go by their own names, and by lower-case ones too."""
     found = {role: names.find(row, role) for role in ("id", "prompt", "answer")}
+    found["answer"] = found["answer"] or _alpaca_answer(row, names, has_completion)
     id_, prompt, answer = (None if column is None else row.values[column] for column in found.values())
     if found["answer"] and _plain(found["answer"]) == "reward_model":  # verl's {"style": ..., "ground_truth": ...}
-        answer = nested.get("ground_truth") if isinstance(nested := _structured(answer), Mapping) else answer
-    elif isinstance(answer, str) and answer.lstrip().startswith('["'):
-        answer = _structured(answer)
-    read = _read_prompt(prompt, row.where)
+        answer = nested.get("ground_truth") if isinstance(nested := _cell(row, answer), Mapping) else answer
+    elif isinstance(answer, str) and answer.lstrip().startswith(('["', "['")):
+        answer = _cell(row, answer)
+    read = _read_prompt(prompt, row)
+    if (
+        isinstance(read, str)
+        and (column := _alpaca(row, names, "input"))
+        and (more := as_text(row.values[column])).strip()
+    ):
+        read = f"{read}\n\n{more}"
     if not isinstance(read, str) and len(read) > 1 and read[-1]["role"] == "assistant":
         read, answer = read[:-1], _as_answer(read[-1]) if answer is None else answer  # never show the model the reply
-    columns = {name: _structured(value) for name, value in row.values.items() if name not in ("id", "prompt", "answer")}
+    columns = {name: _cell(row, value) for name, value in row.values.items() if name not in ("id", "prompt", "answer")}
     columns = {_plain(name): value for name, value in columns.items()} | columns
     for role in ("id", "prompt", "answer"):
         columns.pop(role, None)
@@ -98,7 +165,7 @@ def to_task(row: Row, number: int, names: ColumnNames) -> Task:
 def to_completion(row: Row, names: ColumnNames) -> str | None:
     """The completion in a row, or None where the cell is null."""
     value = row.values[names.require(row, "completion")]
-    if messages := read_messages(value):
+    if messages := read_messages(as_messages_cell(row, value)):
         return prompt_text(messages)
     if isinstance(value, list) and len(value) == 1 and isinstance(value[0], str):
         return value[0]
@@ -107,33 +174,37 @@ def to_completion(row: Row, names: ColumnNames) -> str | None:
     return None if value is None else str(value)
 
 
-def _structured(value: Any) -> Any:
-    """A list or object that was stored as JSON text, as CSV files must store them."""
-    if isinstance(value, str) and _LOOKS_STRUCTURED.match(value):
-        try:
-            return json.loads(value)
-        except (ValueError, RecursionError):
-            pass
-    return value
+def as_messages_cell(row: Row, value: Any) -> Any:
+    """A cell that may hold chat messages, for `read_messages`. Any other text of a model's stays as it is."""
+    return _cell(row, value) if isinstance(value, str) and value.startswith("[{'") else value
+
+
+def _cell(row: Row, value: Any) -> Any:
+    try:
+        return structured(value, row.is_text)
+    except InputError as error:
+        raise InputError(f"{row.where}: {error}") from None
 
 
 def _as_answer(reply: Message) -> str:
     return str(reply["content"] or message_text(reply))
 
 
-def _with_its_calls(written: object, as_text: Message) -> Message:
+def _with_its_calls(written: object, flat: Message) -> Message:
     """Tool calls stay apart from the text, for the chat template to write in the model's own format."""
-    if not isinstance(written, Mapping) or not (written.get("tool_calls") or written["role"] == "tool"):
-        return as_text
+    if not isinstance(written, Mapping) or not (written.get("tool_calls") or written.get("role") == "tool"):
+        return flat
     return {**written, "content": message_text({"content": written.get("content")})}
 
 
-def _read_prompt(value: Any, where: str) -> Prompt:
-    messages = _structured(value)
+def _read_prompt(value: Any, row: Row) -> Prompt:
+    messages = _cell(row, value)
     if isinstance(messages, list) and messages and all(map(is_message, messages)):
         return messages
     if isinstance(messages, list) and (decoded := read_messages(messages)):
         return [_with_its_calls(*pair) for pair in zip(messages, decoded, strict=True)]
     if isinstance(value, list | dict):
-        raise InputError(f'{where}: expected text, or chat messages such as [{{"role": "user", "content": "..."}}].')
+        raise InputError(
+            f'{row.where}: expected text, or chat messages such as [{{"role": "user", "content": "..."}}].'
+        )
     return "" if value is None else str(value)

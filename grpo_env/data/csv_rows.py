@@ -1,10 +1,13 @@
 """Streams rows from delimited text. Every cell stays text: `007`, `1.10` and `NA` mean what they say."""
 
 import csv
+import functools
 import itertools
 from collections.abc import Callable, Iterator
 from typing import IO
 
+from grpo_env.data.columns import ColumnNames
+from grpo_env.data.decimal_commas import with_decimal_points
 from grpo_env.data.row import MAX_ROW_SIZE, Row, too_large
 from grpo_env.errors import InputError
 
@@ -12,16 +15,20 @@ _DELIMITERS = ",\t;|"
 _LINES_BEFORE_HEADER = 20
 
 
-def read_csv(file: IO[str], label: str, is_column: Callable[[str], bool]) -> Iterator[Row]:
-    """`is_column` recognises column names, which is how the header is told from a title above it."""
+def read_csv(opened: Callable[[], IO[str]], label: str, names: ColumnNames) -> Iterator[Row]:
+    """The header is told from a title above it by the names that it holds."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_SIZE))
-    lines = _lines(file, label)
-    head = list(itertools.islice(lines, _LINES_BEFORE_HEADER))
+    head = list(itertools.islice(_lines(opened, label), _LINES_BEFORE_HEADER))
     if not any(line.strip() for line in head):
-        return
-    skipped, delimiter = _find_header(head, is_column)
+        return iter(())
+    skipped, delimiter = _find_header(head, names.knows)
     is_spaced = head[skipped].count(f"{delimiter} ") == head[skipped].count(delimiter) > 0  # typed as `a, b`
-    body = itertools.chain(head[skipped:], lines)
+    rows = functools.partial(_rows, opened, label, skipped, delimiter, is_spaced)
+    return with_decimal_points(rows, names) if delimiter == ";" else rows()
+
+
+def _rows(opened: Callable[[], IO[str]], label: str, skipped: int, delimiter: str, is_spaced: bool) -> Iterator[Row]:
+    body = itertools.islice(_lines(opened, label), skipped, None)
     reader = csv.reader(body, delimiter=delimiter, skipinitialspace=is_spaced, strict=True)
     header: list[str] = []
     while True:
@@ -42,11 +49,14 @@ def read_csv(file: IO[str], label: str, is_column: Callable[[str], bool]) -> Ite
             yield _row(header, cells, where, delimiter)
 
 
-def _lines(file: IO[str], label: str) -> Iterator[str]:
-    for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_SIZE + 1), ""), 1):
-        if len(line) > MAX_ROW_SIZE:
-            raise too_large(f"{label}, line {number}")
-        yield line
+def _lines(opened: Callable[[], IO[str]], label: str) -> Iterator[str]:
+    with opened() as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_SIZE + 1), ""), 1):
+            if len(line) > MAX_ROW_SIZE:
+                raise too_large(f"{label}, line {number}")
+            if number == 1 and "\0" in line:
+                raise InputError(f"{label} is not a text file. Give JSONL, JSON, CSV, TSV, Parquet, Arrow or .xlsx.")
+            yield line
 
 
 def _find_header(head: list[str], is_column: Callable[[str], bool]) -> tuple[int, str]:
@@ -81,4 +91,6 @@ def _row(header: list[str], cells: list[str], where: str, delimiter: str) -> Row
             f"Give every column a cell, and put quotes around a cell that holds {delimiter!r} or a line break."
         )
     pairs = enumerate(zip(header, cells, strict=False), 1)
-    return Row({name or f"column_{number}": cell for number, (name, cell) in pairs if name or cell}, where)
+    return Row(
+        {name or f"column_{number}": cell for number, (name, cell) in pairs if name or cell}, where, is_text=True
+    )

@@ -6,11 +6,13 @@ from typing import Any
 
 from grpo_env.task import Message
 
+_ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "bot": "assistant", "observation": "tool"}
+
 
 def read_messages(cell: object) -> list[Message] | None:
     """None if the cell holds anything else. TRL stores messages as JSON text where their keys differ."""
     decoded = _decoded(cell)
-    items = list(map(_decoded, decoded if isinstance(decoded, list) else [decoded]))
+    items = [_from_share_gpt(_decoded(item)) for item in (decoded if isinstance(decoded, list) else [decoded])]
     if not items or not all(isinstance(item, Mapping) and isinstance(item.get("role"), str) for item in items):
         return None
     if not all(item.keys() & {"content", "tool_calls", "reasoning_content"} for item in items):
@@ -31,8 +33,15 @@ def message_text(message: Message) -> str:
     return f"<think>{thinking}</think>{content}{written}" if thinking else f"{content}{written}"
 
 
+def _from_share_gpt(item: Any) -> Any:
+    if not isinstance(item, Mapping) or "role" in item or not item.keys() >= {"from", "value"}:
+        return item
+    speaker = str(item["from"]).lower()
+    return {"role": _ROLES.get(speaker, speaker), "content": item["value"]}
+
+
 def _decoded(value: Any) -> Any:
-    if isinstance(value, str) and value.startswith(("[", "{")) and "role" in value:
+    if isinstance(value, str) and value.startswith(("[", "{")) and ("role" in value or '"from"' in value):
         try:
             return json.loads(value)
         except (ValueError, RecursionError):

@@ -12,6 +12,8 @@ MAX_ROW_SIZE, MAX_JSON_ROW_SIZE = 16 << 20, 512 << 20  # a code task's tests can
 class Row:
     values: dict[str, Any]
     where: str
+    is_text: bool = False  # it is from a table that holds only text, so a list in it has been spelled out
+    holds_verdicts: bool = False  # its `correct` or `label` says whether its completion is right
 
 
 def too_large(where: str, limit: int = MAX_ROW_SIZE) -> InputError:

@@ -1,48 +1,100 @@
-"""Finds out what kind of source a name is, and streams its rows."""
+"""Finds out what a name stands for, and streams its rows: a file, a pattern of files, a folder or a Hub data set."""
 
 import contextlib
-import gzip
+import dataclasses
+import difflib
+import glob
+import itertools
 import re
-import shutil
-import tempfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from grpo_env.data.columns import ColumnNames
-from grpo_env.data.csv_rows import read_csv
-from grpo_env.data.json_rows import read_json
+from grpo_env.data.columns import ColumnNames, is_verdict
+from grpo_env.data.files import file_rows
 from grpo_env.data.row import Row
-from grpo_env.data.text import count_lines, open_text
 from grpo_env.errors import InputError, describe
+from grpo_env.terminal import notice
 
-BATCH_BYTES = 1 << 22
+ROWS_TO_TELL_VERDICTS = 200
 _HUB_FILE = re.compile(r"hf://datasets/([^/]+/[^/]+)/(.+)")
-_FILE_NAME = re.compile(r"\.(jsonl?|ndjson|[ct]sv|txt|parquet|gz|xlsx?)$", re.IGNORECASE)
 _DATA_SET = re.compile(r"(?P<path>[^:@]+)(?::(?P<name>[^@]+))?(?:@(?P<split>.+))?")
 _HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
+_LOCAL_ADVICE = "Check the name and the network, or give a local file."
 
 
 def read_rows(source: str | Path, names: ColumnNames = ColumnNames()) -> Iterator[Row]:  # noqa: B008 (frozen)
-    """The rows of a file, or of a folder or Hub data set written `ID[:CONFIG][@SPLIT]`. None at all is an error."""
-    path = Path("/dev/stdin" if source == "-" else source)
-    if on_hub := _HUB_FILE.fullmatch(str(source)):
-        path = _downloaded(*on_hub.groups())
-    rows = _file_rows(path, names) if path.exists() and not path.is_dir() else _data_set_rows(str(source))
-    empty = True
-    for row in rows:
-        empty = False
-        yield row
-    if empty:
+    """A folder or a Hub data set is written `ID[:CONFIG][@SPLIT]`, and a sheet `FILE@SHEET`. No rows is an error."""
+    rows = _rows(str(source), names)
+    if not (first := next(rows, None)):
         raise InputError(f"{source} has no rows. Give a file with at least one row under its header.")
+    column = names.find(first, "answer")
+    if (
+        names.answer
+        or not column
+        or column.strip().lower() not in ("correct", "label")
+        or not names.find(first, "completion")
+    ):
+        return itertools.chain([first], rows)
+    head = [first, *itertools.islice(rows, ROWS_TO_TELL_VERDICTS)]
+    holds_verdicts = all(is_verdict(row.values.get(column)) for row in head)
+    return (dataclasses.replace(row, holds_verdicts=holds_verdicts) for row in itertools.chain(head, rows))
+
+
+def announced(rows: Iterator[Row], source: str | Path, names: ColumnNames, roles: tuple[str, ...]) -> Iterator[Row]:
+    """Says which of the first row's columns are taken for these roles."""
+    first = next(rows)
+    notice(f"{source}: {names.describe(first, roles)}")
+    return itertools.chain([first], rows)
+
+
+def folder_of(source: str | Path) -> Path | None:
+    """Where the relative paths in a local source's rows start from."""
+    path = Path(source if Path(source).exists() else str(source).partition("@")[0]).expanduser()
+    if glob.has_magic(str(path)) and not path.exists():
+        return next(each for each in path.absolute().parents if each.is_dir())
+    return path.absolute() if path.is_dir() else path.absolute().parent if path.is_file() else None
 
 
 def estimate_rows(source: str | Path) -> int | None:
     """About how many rows there are, for a progress bar."""
-    with contextlib.suppress(OSError, EOFError, zlib.error):
-        if Path(source).is_file() and {".jsonl", ".csv", ".tsv"} & set(Path(source).suffixes):
-            return count_lines(Path(source))
+    if Path(source).is_file() and Path(source).suffix in (".jsonl", ".csv", ".tsv"):
+        with contextlib.suppress(OSError), Path(source).open("rb") as file:
+            return sum(1 for _ in file)
     return None
+
+
+def _rows(source: str, names: ColumnNames) -> Iterator[Row]:
+    path, (book, _, sheet) = Path("/dev/stdin" if source == "-" else source).expanduser(), source.rpartition("@")
+    if on_hub := _HUB_FILE.fullmatch(source):
+        return file_rows(_downloaded(*on_hub.groups()), names)
+    if path.exists():
+        return _data_set_rows(source, str(path), None, None, names) if path.is_dir() else file_rows(path, names)
+    if book.lower().endswith(".xlsx") and Path(book).is_file():
+        return file_rows(Path(book), names, sheet)
+    if files := sorted(filter(Path.is_file, map(Path, glob.glob(str(path), recursive=True)))):  # noqa: PTH207
+        return (row for file in files for row in file_rows(file, names))
+    parts = _DATA_SET.fullmatch(source)
+    if not parts or not (Path(parts["path"]).is_dir() or is_hub_id(parts["path"])):
+        near = "".join(f" Did you mean {each}?" for each in _near(Path(parts["path"] if parts else source)))
+        raise InputError(f"{source} does not exist.{near} Give a data file, or a Hub id such as openai/gsm8k:main.")
+    return _data_set_rows(source, parts["path"], parts["name"], parts["split"], names)
+
+
+def is_hub_id(name: str) -> bool:
+    """Not if it has a file's ending, or starts in a folder that is here, or nearly names something here."""
+    path = Path(name)
+    if not _HUB_ID.fullmatch(name) or re.fullmatch(r"\.[a-zA-Z]{2,7}", path.suffix):
+        return False
+    is_near = any(Path(each, *path.parts[1:]).exists() for each in _near(Path(path.parts[0])))
+    return not is_near and not (len(path.parts) > 1 and path.parent.is_dir())
+
+
+def _near(path: Path) -> list[Path]:
+    with contextlib.suppress(OSError):
+        entries = {name: each for each in path.parent.iterdir() for name in (each.name.partition(".")[0], each.name)}
+        return [entries[name] for name in difflib.get_close_matches(path.name, entries, n=1, cutoff=0.8)]
+    return []
 
 
 def _downloaded(repository: str, file: str) -> Path:
@@ -51,79 +103,34 @@ def _downloaded(repository: str, file: str) -> Path:
     try:
         return Path(hf_hub_download(repository, file, repo_type="dataset"))
     except Exception as error:
-        problem = f"{file} of {repository} cannot be downloaded ({describe(error)[:300]})"
-        raise InputError(f"{problem}. Check the name and the network, or give a local file with --data.") from error
-
-
-def _file_rows(path: Path, names: ColumnNames) -> Iterator[Row]:
-    label = str(path)
-    try:
-        with _seekable(path) as readable:
-            with readable.open("rb") as file:
-                is_parquet = file.read(4) == b"PAR1"
-            if is_parquet:
-                yield from _parquet_rows(readable, label)
-                return
-            with open_text(readable, label) as text:
-                start = text.read(4096).lstrip()
-                text.seek(0)
-                is_json = re.search(r"\.(nd)?jsonl?(\.gz)?$", label.lower()) or re.match(r'\{\s*"|\[\s*\{', start)
-                yield from read_json(text, label) if is_json else read_csv(text, label, names.knows)
-    except UnicodeError as error:
-        raise InputError(f"{label} is not UTF-8, UTF-16 or Windows-1252 text ({error}). Save it as UTF-8.") from None
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise InputError(f"{label} is a damaged gzip file ({error}). Compress it again.") from None
-    except OSError as error:
-        raise InputError(f"{label} cannot be read: {error.strerror or error}.") from None
-
-
-@contextlib.contextmanager
-def _seekable(path: Path) -> Iterator[Path]:
-    """The path itself, or a copy where it is a pipe: finding the encoding takes a pass of its own."""
-    if path.is_file():
-        yield path
-        return
-    with tempfile.NamedTemporaryFile() as copy, path.open("rb") as pipe:
-        shutil.copyfileobj(pipe, copy)
-        copy.flush()
-        yield Path(copy.name)
-
-
-def _parquet_rows(path: Path, label: str) -> Iterator[Row]:
-    import pyarrow
-    import pyarrow.parquet
-
-    try:
-        file = pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False)
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        row_bytes = max((group.total_byte_size // max(1, group.num_rows) for group in groups), default=0)
-        batches = file.iter_batches(batch_size=max(1, min(1024, BATCH_BYTES // (row_bytes + 1))))
-        for number, values in enumerate((values for batch in batches for values in batch.to_pylist()), 1):
-            yield Row(values, f"{label}, row {number}")
-    except pyarrow.ArrowException as error:
-        raise InputError(f"{label} is a damaged Parquet file ({error}). Write it again.") from None
-
-
-def _data_set_rows(source: str) -> Iterator[Row]:
-    parts = _DATA_SET.fullmatch(source)
-    if not parts or not (
-        Path(parts["path"]).is_dir() or (_HUB_ID.fullmatch(parts["path"]) and not _FILE_NAME.search(source))
-    ):
         raise InputError(
-            f"{source} does not exist. Give the path of a data file, or a Hub id such as openai/gsm8k:main."
-        )
+            f"{file} of {repository} cannot be downloaded ({describe(error)[:300]}). {_LOCAL_ADVICE}"
+        ) from error
+
+
+def _data_set_rows(source: str, path: str, name: str | None, split: str | None, names: ColumnNames) -> Iterator[Row]:
     import datasets
 
     try:
-        loaded = datasets.load_dataset(parts["path"], parts["name"], split=parts["split"])
+        if any(Path(path, file).is_file() for file in ("state.json", "dataset_dict.json")):
+            loaded = datasets.load_from_disk(path)
+        elif Path(path).is_dir() and (builder := datasets.load_dataset_builder(path, name)).name == "csv":
+            loaded = builder.config.data_files  # datasets would take 007 for 7.0, so only the files are its to find
+        else:
+            loaded, split = datasets.load_dataset(path, name, split=split), None
     except Exception as error:
         raise InputError(
-            f"{source} is not a file, and it cannot be loaded as a data set ({describe(error)[:300]}). "
-            "Check the name and the network, or give a local file with --data."
+            f"{source} is not a file, and it cannot be loaded as a data set ({describe(error)[:300]}). {_LOCAL_ADVICE}"
         ) from error
-    if not parts["split"]:
-        if "train" not in loaded and len(loaded) > 1:
-            raise InputError(f"{source} has the splits {', '.join(loaded)}. Choose one: {source}@{next(iter(loaded))}.")
-        loaded = loaded.get("train") or next(iter(loaded.values()))
-    for number, values in enumerate(loaded, 1):
-        yield Row(dict(values), f"{source}, row {number}")
+    chosen = _split_of(loaded, split, source) if isinstance(loaded, dict) else loaded
+    if isinstance(chosen, list):
+        yield from (row for file in chosen for row in file_rows(Path(file), names))
+    else:
+        yield from (Row(dict(values), f"{source}, row {number}") for number, values in enumerate(chosen, 1))
+
+
+def _split_of(splits: dict[str, Any], split: str | None, source: str) -> Any:
+    if (split := split or (next(iter(splits)) if len(splits) == 1 else "train")) not in splits:
+        example = f"{source.partition('@')[0]}@{next(iter(splits))}"
+        raise InputError(f"{source} has the splits {', '.join(splits)}. Choose one: {example}.")
+    return splits[split]

@@ -9,10 +9,11 @@ from typing import Any
 
 from grpo_env.data.columns import ColumnNames, to_task
 from grpo_env.data.row import Row
-from grpo_env.data.sources import read_rows
+from grpo_env.data.sources import folder_of, read_rows
 from grpo_env.errors import InputError
 from grpo_env.stored import Stored
 from grpo_env.task import Prompt, Task
+from grpo_env.terminal import notice, warn
 
 TaskData = str | Path | Iterable[Task | Prompt | Mapping[str, Any]]
 Adopt = Callable[[Task], Task]
@@ -29,24 +30,35 @@ def load_tasks(source: TaskData, names: ColumnNames | None = None, adopt: Adopt 
     """
     names = names or ColumnNames()
     tasks: dict[str, Task] = {}
-    for number, item in enumerate(read_rows(source, names) if isinstance(source, str | Path) else source, 1):
-        task = item if isinstance(item, Task) else _task(item, number, names, adopt)
+    is_read, folder = isinstance(source, str | Path), folder_of(source) if isinstance(source, str | Path) else None
+    items = read_rows(source, names) if isinstance(source, str | Path) else source
+    for number, item in enumerate(items, 1):
+        task = item if isinstance(item, Task) else _task(item, number, names, adopt, folder)
+        if isinstance(item, Row) and number == 1:
+            is_own = task.prompt == to_task(item, 1, names).prompt
+            notice(
+                f"{source}: {names.describe(item, ('prompt', 'answer')) if is_own else 'its verifier finds the prompt'}"
+            )
         if not task.id or task.id in tasks:
             task = dataclasses.replace(task, id=f"{task.id}#{number}" if task.id else str(number))
         tasks[task.id] = task
+    if is_read and len(tasks) > 1 and len(set(map(problem_key, tasks.values()))) == 1:
+        warn(f"all {len(tasks):,} prompts of {source} are the same. --prompt-column names another column")
     return list(tasks.values())
 
 
-def _task(item: Row | Prompt | Mapping[str, Any], number: int, names: ColumnNames, adopt: Adopt | None) -> Task:
+def _task(
+    item: Row | Prompt | Mapping[str, Any], number: int, names: ColumnNames, adopt: Adopt | None, folder: Path | None
+) -> Task:
     if not isinstance(item, Row):
         item = Row(dict(item) if isinstance(item, Mapping) else {"prompt": item}, f"item {number}")
-    task = as_read = to_task(item, number, names)
+    task = as_read = dataclasses.replace(to_task(item, number, names, has_completion=False), folder=folder)
     if adopt:
         task = dataclasses.replace(adopt(task), prompt=as_read.prompt) if names.prompt else adopt(task)
     if not task.text.strip():
         column = names.require(item, "prompt")
         raise InputError(f"{item.where}: the prompt ({column!r}) is empty. Fill it in or remove the row.")
-    return task
+    return task if task.folder == folder else dataclasses.replace(task, folder=folder)
 
 
 def problem_key(task: Task) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from grpo_env.data.columns import ColumnNames, to_task
 from grpo_env.data.messages import message_text
 from grpo_env.data.row import Row
-from grpo_env.errors import RunError
+from grpo_env.errors import InputError, RunError
 from grpo_env.registry.hooks import Definition, name_of, verifier
 from grpo_env.rewards.rubric import CriterionLike, Rubric
 from grpo_env.rewards.verdict import Verdict
@@ -53,18 +53,28 @@ def to_verl(rubric: RubricLike) -> Callable[..., dict[str, float]]:
     return compute_score
 
 
-def from_trl(function: Callable[..., Any], *, chat: bool = False, name: str | None = None) -> Definition:
+def from_trl(
+    function: Callable[..., Any], *, chat: bool = False, name: str | None = None, tokenizer: Any = None
+) -> Definition:
     """A verifier that calls a TRL-style `function(prompts, completions, **columns)`. None means `skipped`.
 
     With `chat`, or when the prompts are messages, it gets lists of messages, as TRL gives for conversational data.
+    With a `tokenizer`, it also gets `completion_ids`, encoded from the text.
     """
     accepted = inspect.signature(function).parameters
     takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values())
+
+    if "completion_ids" in accepted and accepted["completion_ids"].default is inspect.Parameter.empty and not tokenizer:
+        raise InputError(
+            f"{name_of(function)} needs `completion_ids`. Give from_trl the model's tokenizer, as tokenizer=."
+        )
 
     async def wrapped(completions: Sequence[str], tasks: Sequence[Task]) -> list[object]:
         names = {"answer", *(column for task in tasks for column in task.columns)}
         arguments: dict[str, Any] = {column: [task.get(column) for task in tasks] for column in names}
         arguments |= {"prompts": [task.prompt for task in tasks], "completions": list(completions)}
+        if tokenizer:
+            arguments["completion_ids"] = [tokenizer.encode(text, add_special_tokens=False) for text in completions]
         if chat or not isinstance(tasks[0].prompt, str):
             prompts = arguments["prompts"]
             arguments["prompts"] = [[{"role": "user", "content": p}] if isinstance(p, str) else p for p in prompts]

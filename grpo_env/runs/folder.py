@@ -20,7 +20,7 @@ from grpo_env.data.row import Row
 from grpo_env.errors import InputError
 from grpo_env.runs.atomic import PARTIAL, atomically, remove
 from grpo_env.runs.manifest import FORMAT_VERSION, Manifest
-from grpo_env.runs.paths import anchor
+from grpo_env.runs.paths import after_move, anchor
 from grpo_env.runs.records import Cut, Intervention, RolloutRecord, Split, damaged
 from grpo_env.stored import Stored
 from grpo_env.task import Task
@@ -149,7 +149,9 @@ class Run:
     def check_new(self) -> None:
         """Refuse a folder that holds anything, or that cannot be made."""
         if self.manifest.exists():
-            raise InputError(f"{self.path} holds another run. Choose a new --out, or go on with --resume {self.path}.")
+            raise InputError(
+                f"{self.path} holds another run. Choose a new --out, or use `grpo-env train --resume {self.path}`."
+            )
         existing = next(path for path in (self.path.absolute(), *self.path.absolute().parents) if os.path.lexists(path))
         if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
             raise InputError(
@@ -186,7 +188,9 @@ class Run:
         """A task's other columns, which may hold large tests, go only with the first line of its group."""
         with atomically(self.rollouts / f"{split}-{step:06d}.jsonl") as path, path.open("w", encoding="utf-8") as file:
             for number, (first, *others) in enumerate(groups):
-                file.write(json_line({"group": number, **first.to_row(), "columns": self._kept(first.task.columns)}))
+                shared: dict[str, object] = {"columns": self._kept(first.task.columns)}
+                shared |= {"task_folder": first.task.folder} if first.task.folder else {}
+                file.write(json_line({"group": number, **first.to_row(), **shared}))
                 file.writelines(json_line({"group": number, **record.to_row()}) for record in others)
 
     def write_intervention(self, records: Iterable[Intervention]) -> None:
@@ -259,12 +263,14 @@ class Run:
 
 def _rows(path: Path) -> Iterator[tuple[Row, Task]]:
     columns: dict[str, Any] = {}
+    folder = None
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
             values = _parse(line, where := f"{path}, line {number}", "task_id", "prompt", "answer")
             if "columns" in values:
                 columns = {name: _column(value, path.parent.parent) for name, value in values["columns"].items()}
-            yield Row(values, where), Task(values["task_id"], values["prompt"], values["answer"], columns)
+                folder = Path(after_move(values["task_folder"], path.parent)) if "task_folder" in values else None
+            yield Row(values, where), Task(values["task_id"], values["prompt"], values["answer"], columns, folder)
 
 
 def _column(value: Any, run: Path) -> Any:

@@ -5,14 +5,14 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from grpo_env import concurrency
 from grpo_env.data.columns import ColumnNames, to_completion, to_task
 from grpo_env.data.row import Row
-from grpo_env.data.sources import read_rows
+from grpo_env.data.sources import announced, folder_of, read_rows
 from grpo_env.environments.build import build, build_rubric
 from grpo_env.environments.environment import Environment
 from grpo_env.environments.episode import Episode
@@ -62,8 +62,12 @@ _Scorer = Callable[[Sequence[_Item]], Sequence[Reward | None]]  # None where a s
 
 def score_file(source: str, settings: RubricSettings, names: ColumnNames) -> Iterator[ScoredRow]:
     with build_rubric(settings, PluginHost(settings.plugin)) as rubric:
-        rows = enumerate(read_rows(source, names), 1)
-        items = (_Item(row, to_task(row, at, names), to_completion(row, names)) for at, row in rows)
+        rows = announced(read_rows(source, names), source, names, ("prompt", "answer", "completion"))
+        folder = folder_of(source)
+        items = (
+            _Item(row, replace(to_task(row, at, names), folder=folder), to_completion(row, names))
+            for at, row in enumerate(rows, 1)
+        )
         yield from _score(items, functools.partial(_by_rubric, rubric), rubric.scores_groups)
         for note in rubric.notes():
             notice(note)
@@ -161,7 +165,8 @@ def _scored(row: Row, reward: Reward, caveat: str = "") -> ScoredRow:
     if len(reward.parts) > 1:
         added["parts"] = {name: part.score for name, part in reward.parts.items()}
     replaced = {f"previous_{name}": row.values[name] for name in added if name in row.values}
-    column = next((name for name in _EARLIER_SCORES if name in row.values), None)
+    gold = ColumnNames().find(row, "answer") if "correct" in row.values else None
+    column = next((name for name in _EARLIER_SCORES if name in row.values and name != gold), None)
     earlier = as_number(row.values[column]) if column else None
     now = reward.correct if column in ("correct", "passed") else reward.score
     flipped = earlier is not None and (now is None or not math.isclose(earlier, now, abs_tol=1e-9))

@@ -86,7 +86,7 @@ class GRPOConfig(Settings):
     """The gradient is scaled down to this norm."""
 
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
-    """auto takes CUDA, then MPS, then the CPU."""
+    """auto takes CUDA, or else the CPU. Prove mps with `grpo-env doctor --train --device mps` before you use it."""
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     """The precision of computation; trained weights are always fp32. auto is bf16 on a GPU that has it."""
     micro_batch_tokens: int | None = Field(default=None, ge=1)
@@ -108,6 +108,8 @@ class GRPOConfig(Settings):
     """The share of the GPU's memory that vLLM takes while it samples."""
     server_timeout: float = Field(default=600.0, gt=0)
     """Seconds to wait for each answer from a vLLM server."""
+    weight_transfer: Literal["auto", "http"] = "auto"
+    """How weights reach a vLLM server. auto is vLLM's own NCCL broadcast between GPUs, and HTTP elsewhere."""
     max_staleness: int = Field(default=0, ge=0)
     """With a vLLM server, sample and score up to this many steps ahead while the update runs. 0 is on-policy."""
     importance_cap: float = Field(default=2.0, ge=1)

@@ -12,6 +12,7 @@ from importlib import metadata
 from pathlib import Path
 
 from grpo_env import __version__
+from grpo_env.data.since_format_1 import is_read_differently
 from grpo_env.data.tasks import fingerprint
 from grpo_env.environments.environment import Environment
 from grpo_env.environments.settings import EnvironmentSettings
@@ -65,7 +66,7 @@ def describe_run(model: str, env: Environment, config: GRPOConfig) -> tuple[Mani
 def check_same_inputs(run: Run, now: Manifest) -> None:
     """Refuse the changes that a checkpoint makes no sense under."""
     before = run.description()
-    if before.tasks_hash != now.tasks_hash:
+    if before.tasks_hash != now.tasks_hash and not _was_misread(run):
         raise InputError(
             f"the data has changed since {run.path} began, so it cannot be resumed. "
             f"Restore the data, or start a new run with --model {run.checkpoints}/STEP."
@@ -84,8 +85,18 @@ def check_same_inputs(run: Run, now: Manifest) -> None:
         )
 
 
+def _was_misread(run: Run) -> bool:
+    if run.description().format_version > 1:
+        return False
+    config = run.read_config()
+    tables = [config, *(each for each in config.get("environment", ()) if isinstance(each, dict))]
+    return any(is_read_differently(table[key]) for table in tables for key in ("data", "eval_data") if key in table)
+
+
 def changes(before: Manifest, now: Manifest) -> Iterator[str]:
     """The changes that a run can go on under, which the user must hear of."""
+    if before.tasks_hash != now.tasks_hash:
+        yield "this run's data is read more correctly than when it began, so its tasks differ, and were not checked"
     by_name = {Path(origin).name: version for origin, version in now.plugins.items()}  # its folder may have moved
     for origin, version in before.plugins.items():
         if origin != "built-in" and now.plugins.get(origin, by_name.get(Path(origin).name, version)) != version:
@@ -105,7 +116,7 @@ def changes(before: Manifest, now: Manifest) -> Iterator[str]:
 def upgraded(before: Manifest, now: Manifest) -> Manifest:
     """A run's first description in today's format. What it did not record is taken as it is now."""
     missing = {name: value for name, value in vars(now).items() if getattr(before, name) is None}
-    return dataclasses.replace(before, **missing, format_version=FORMAT_VERSION)
+    return dataclasses.replace(before, **missing, tasks_hash=now.tasks_hash, format_version=FORMAT_VERSION)
 
 
 def hash_tokens(rollouts: Iterable[Rollout]) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 import tomli_w
 
-from grpo_env.data.text import open_text
+from grpo_env.data.text import text_opener
 from grpo_env.environments.settings import EnvironmentSettings
 from grpo_env.environments.template import Template
 from grpo_env.errors import InputError, unknown
@@ -72,7 +72,7 @@ def _locate(source: str | Path) -> Path:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        with open_text(path, str(path)) as file:
+        with text_opener(path, str(path))() as file:
             table = tomllib.loads(file.read())
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
         raise InputError(f"{path} is not a valid TOML recipe: {error}. Data files go after --data.") from None

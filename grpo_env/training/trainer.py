@@ -21,6 +21,7 @@ from grpo_env.training.config import GRPOConfig
 from grpo_env.training.driver import drive, report
 from grpo_env.training.evaluation import Evaluation
 from grpo_env.training.extensions import Extensions
+from grpo_env.training.footprint import Job, Shape, check_room
 from grpo_env.training.loop import Loop
 from grpo_env.training.model.loading import Model, ModelSource, choose_device, choose_dtype, import_peft
 from grpo_env.training.model.memory import explain_out_of_memory, keep_freed_memory
@@ -76,7 +77,9 @@ class GRPOTrainer:
         )
         self._chat = ChatFormat(self._source.tokenizer, config.chat_template_kwargs)
         self._envs = [self.env, *self.env.benchmarks.values()]
-        self._longest_episode = max(self._longest(each, config) for each in self._envs)
+        self._longest_prompt = max(
+            self._codec(each).check_lengths([*each.tasks, *each.held_out]) for each in self._envs
+        )
         self._device = choose_device(config)
         self._dtype = choose_dtype(config, self._device)
         sampler, self._sampler_reason = choose_sampler(config.sampler, self._device)
@@ -126,6 +129,10 @@ class GRPOTrainer:
             if config.audit and world.is_writer and not origin:
                 preflight.quick_audit(self.env)
             say(f"sampler: {config.sampler} ({self._sampler_reason})")
+            if config.steps:
+                job = Job(Shape.of(self._source.config), config, world.device, self._dtype, world.size, self._tokens())
+                for line in check_room(job, run.path, is_new):
+                    say(line)
             say(f"preparing {self._source.name or 'the model'} on {world.device}")
             extensions = Extensions(self.env, config)
             source, claim = self._source, functools.cache(functools.partial(_claim, run, stack, is_new))
@@ -142,7 +149,7 @@ class GRPOTrainer:
                 manifest = manifest if is_new else identity.upgraded(run.description(), manifest)
             if obstacle := learner.architecture.obstacle:
                 say(f"this model takes the plain, slower path, without shared prefixes: {obstacle}")
-            sampler = start_sampler(learner.weights, config, self._dtype, world, self._longest_episode)
+            sampler = start_sampler(learner.weights, config, self._dtype, world, self._longest_episode())
             after_sampler = stack.enter_context(contextlib.ExitStack())
             stack.callback(sampler.close)
 
@@ -220,10 +227,13 @@ class GRPOTrainer:
     def _codec(self, env: Environment) -> Codec:
         return Codec(self._source, env, self._chat)
 
-    def _longest(self, env: Environment, config: GRPOConfig) -> int:
-        """The most tokens that an episode can hold. It also refuses a prompt that is too long."""
-        prompt, context = self._codec(env).check_lengths([*env.tasks, *env.held_out]), self._source.context
-        return min(context, prompt + config.max_new_tokens) if env.is_single_turn else context
+    def _tokens(self) -> int:
+        """Of the longest prompt and the longest replies, without what an environment says between them."""
+        turns = 1 if self.env.is_single_turn else self.config.max_turns
+        return min(self._source.context, self._longest_prompt + turns * self.config.max_new_tokens)
+
+    def _longest_episode(self) -> int:
+        return self._tokens() if all(env.is_single_turn for env in self._envs) else self._source.context
 
     def _load(
         self, source: ModelSource, world: World, checkpoint: Path | None, manifest: Manifest, extensions: Extensions

@@ -4,6 +4,7 @@ import fcntl
 import os
 import pickle
 import resource
+import signal
 import sys
 import threading
 from collections.abc import Sequence
@@ -57,8 +58,13 @@ def _cpu_seconds() -> float:
 
 def _die_with_host(lifeline: int) -> None:
     """Have the kernel signal this process group when the host's end closes, even if Python is stuck in C code."""
+    signal.signal(signal.SIGIO, signal.SIG_DFL if sys.platform == "linux" else _exit_at_once)  # macOS ignores it
     fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
     fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+
+
+def _exit_at_once(*_: object) -> None:
+    os.killpg(os.getpgrp(), signal.SIGKILL)
 
 
 def _memory() -> int:

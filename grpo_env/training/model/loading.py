@@ -4,6 +4,7 @@ import contextlib
 import copy
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import torch
 import transformers
 
+from grpo_env.data.sources import is_hub_id
 from grpo_env.errors import InputError, describe
 from grpo_env.runs.paths import after_move
 from grpo_env.training.config import GRPOConfig
@@ -18,6 +20,7 @@ from grpo_env.training.config import GRPOConfig
 Model = Any  # a transformers causal LM, whose attributes differ by architecture
 
 UNLIMITED_CONTEXT = 1 << 30
+_PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json", "video_preprocessor_config.json")
 
 
 class ModelSource:
@@ -71,6 +74,13 @@ class ModelSource:
         self._loaded.name_or_path = exported.name  # an adapter names it as its base
         return self
 
+    def save_beside(self, folder: Path) -> None:
+        """The tokenizer, and the files of a model that also takes images, without which vLLM does not start."""
+        self.tokenizer.save_pretrained(folder)
+        for name in _PROCESSOR_FILES if self.name and is_multimodal(self.config) else ():
+            with contextlib.suppress(OSError):
+                shutil.copyfile(str(transformers.utils.hub.cached_file(self._base, name)), folder / name)
+
     def blank(self, dtype: torch.dtype) -> Model:
         """A model of the same shape, for weights to be copied into."""
         model = transformers.AutoModelForCausalLM.from_config(copy.deepcopy(self.config), dtype=dtype)
@@ -86,10 +96,18 @@ class ModelSource:
         return frozenset(id_ for ids in named if ids is not None for id_ in (ids if isinstance(ids, list) else [ids]))
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "grpo-env")
+
+
+def is_multimodal(config: Any) -> bool:
+    return config.get_text_config() is not config
+
+
 def _locate(name: str) -> str:
     if Path(name, "run.json").is_file():
         name = str(Path(name, "model"))
-    if not Path(name).is_dir() and (name.startswith((".", "/", "~")) or name.count("/") > 1):
+    if not Path(name).is_dir() and not is_hub_id(name):
         raise InputError(f"the model folder {name} does not exist. Give --model a folder or a name on the Hub.")
     if Path(name).is_dir() and not any(Path(name).glob("*config.json")):
         raise InputError(
@@ -141,7 +159,7 @@ def choose_device(config: GRPOConfig) -> torch.device:
         raise InputError(
             f"torch finds no {config.device} device here. Use --device auto; `grpo-env doctor` shows more."
         )
-    return torch.device(config.device if config.device != "auto" else next(name for name in present if present[name]))
+    return torch.device(config.device if config.device != "auto" else "cuda" if present["cuda"] else "cpu")
 
 
 def choose_dtype(config: GRPOConfig, device: torch.device) -> torch.dtype:

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 import torch
@@ -16,6 +16,7 @@ from grpo_env.training.model.loading import Model
 from grpo_env.training.model.trie import Trie
 
 LOGITS_AT_ONCE = 1 << 25
+TIMES_MORE_ON_A_GPU = 8
 
 
 class Inputs(Protocol):
@@ -26,6 +27,8 @@ class Inputs(Protocol):
     rows: Tensor
     row_of_token: Tensor  # [N]
     targets: Tensor  # [N]
+    tokens_by_row: Tensor  # [N] the tokens, in the order of their rows
+    row_starts: Sequence[int]  # where each row's begin in that order, and then N. On the host, so a GPU never waits
 
 
 class Policy(nn.Module):
@@ -59,11 +62,11 @@ class Policy(nn.Module):
 
     def _in_chunks(self, head: nn.Module, states: Tensor, batch: Inputs) -> Tensor:
         """Logits exist for one chunk of rows at a time: all but the last are computed again going backward."""
-        size = max(1, LOGITS_AT_ONCE // self.model.config.get_text_config().vocab_size)
+        size = rows_at_once(self.model.config.get_text_config().vocab_size, states.device)
         logprobs = states.new_empty(len(batch.targets), dtype=torch.promote_types(states.dtype, torch.float32))
         for stop in reversed(range(len(states), 0, -size)):
             start = max(0, stop - size)
-            tokens = ((batch.row_of_token >= start) & (batch.row_of_token < stop)).nonzero().flatten()
+            tokens = batch.tokens_by_row[batch.row_starts[start] : batch.row_starts[stop]]
             chunk = (head, states[start:stop], batch.row_of_token[tokens] - start, batch.targets[tokens])
             is_last = stop == len(states)
             logprobs[tokens] = self._pick(*chunk) if is_last else checkpoint(self._pick, *chunk, use_reentrant=False)
@@ -71,6 +74,10 @@ class Policy(nn.Module):
 
     def _pick(self, head: nn.Module, states: Tensor, rows: Tensor, targets: Tensor) -> Tensor:
         return log_softmax(head(states), self._temperature)[rows, targets]
+
+
+def rows_at_once(vocabulary: int, device: torch.device) -> int:
+    return max(1, LOGITS_AT_ONCE * (TIMES_MORE_ON_A_GPU if device.type == "cuda" else 1) // vocabulary)
 
 
 def log_softmax(logits: Tensor, temperature: float) -> Tensor:

@@ -1,6 +1,9 @@
 """The weights under training, with or without LoRA: how they start, and how they leave for a sampler or the disk."""
 
 import contextlib
+import copy
+import itertools
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,10 +11,13 @@ from typing import Any
 import torch
 from safetensors.torch import load_file
 from torch import Tensor
+from transformers.core_model_loading import revert_weight_conversion
 
 from grpo_env.training.config import GRPOConfig
-from grpo_env.training.model.loading import Model, ModelSource, import_peft, quietly
+from grpo_env.training.model.loading import Model, ModelSource, import_peft, is_multimodal, quietly
 from grpo_env.training.world import gather_full_tensor
+
+_NOT_FOR_TEXT = r"(.*\.)?(vision_\w+|visual|audio_tower|multi_modal_projector|embed_vision|embed_audio)\..*"
 
 
 class Weights:
@@ -23,11 +29,15 @@ class Weights:
         is_frozen = config.lora_rank or not config.steps
         self.model: Model = source.load(dtype if is_frozen else torch.float32)  # only what is trained needs fp32
         self._peft: Any = None
+        for name, parameter in self.model.named_parameters():
+            if re.fullmatch(_NOT_FOR_TEXT, name):  # no text reaches it, so it would never get a gradient
+                parameter.requires_grad_(False)
         if config.lora_rank:
             peft = import_peft()
             transposed = any(type(module).__name__ == "Conv1D" for module in self.model.modules())
             rank = config.lora_rank
             lora = peft.LoraConfig(r=rank, lora_alpha=2 * rank, target_modules="all-linear", fan_in_fan_out=transposed)
+            lora.exclude_modules = _NOT_FOR_TEXT if is_multimodal(self.model.config) else None
             with torch.random.fork_rng(devices=[]):
                 torch.manual_seed(config.seed)
                 self._peft = peft.get_peft_model(self.model, lora).eval()
@@ -54,27 +64,28 @@ class Weights:
 
     def tensors(self) -> Iterator[tuple[str, Tensor]]:
         """The policy's weights under the base model's names. Adapters are added to copies, so the base never drifts."""
-        adapted = self._adapted()
-        for name, tensor in self.model.state_dict().items():
-            if ".lora_" in name:
-                continue
-            full = gather_full_tensor(tensor)
-            if layer := adapted.get(name.removesuffix(".base_layer.weight")):
-                delta = gather_full_tensor(layer.lora_B["default"].weight) @ gather_full_tensor(
-                    layer.lora_A["default"].weight
-                )
-                full = full.float() + layer.scaling["default"] * (delta.T if layer.fan_in_fan_out else delta)
-            yield name.replace(".base_layer.", "."), full
+        adapters = {id(_adapted_weight(layer)): layer for layer in self._adapted().values()}
+        for name, tensor in self.model.state_dict(keep_vars=True).items():
+            if ".lora_" not in name:
+                full = gather_full_tensor(tensor)
+                if layer := adapters.get(id(tensor)):
+                    full = full.float() + _delta(layer)
+                yield name.replace(".base_layer", ""), full
+
+    def as_in_checkpoints(self) -> Iterator[tuple[str, Tensor]]:
+        """`tensors` in the names and layout of the model's files, which vLLM wants. Experts differ in both."""
+        for _, layer in itertools.groupby(self.tensors(), lambda item: re.sub(r"(\.\d+)\..*", r"\1", item[0])):
+            yield from revert_weight_conversion(self.model, dict(layer)).items()
 
     def export(self, folder: Path | None) -> None:
         """Write a model that plain `from_pretrained` opens. Processes that only help to gather pass None."""
         state = {name: tensor.cpu() for name, tensor in self.tensors() if folder}
         if folder:
-            for copy, original in self.model.all_tied_weights_keys.items():
-                state[copy] = state[original]
+            for tied, original in self.model.all_tied_weights_keys.items():
+                state[tied] = state[original]
             with quietly():
                 self.model.save_pretrained(folder, state_dict=state)
-            self.source.tokenizer.save_pretrained(folder)
+            self.source.save_beside(folder)
 
     def save(self, folder: Path | None) -> None:
         """Write what training changes: the whole model, or only the adapter, in peft's format."""
@@ -99,6 +110,23 @@ class Weights:
 
     def _adapted(self) -> dict[str, Any]:
         return {name: module for name, module in self.model.named_modules() if hasattr(module, "lora_A")}
+
+
+def _adapted_weight(layer: Any) -> Any:
+    """peft adapts a linear layer's weight, or one parameter of a module, such as all of its experts."""
+    return layer.get_param() if hasattr(layer, "parameter_name") else layer.get_base_layer().weight
+
+
+def _delta(layer: Any) -> Tensor:
+    """peft's own arithmetic, on a stand-in for the layer that holds its two factors whole."""
+    whole = copy.copy(layer)
+    whole._modules = dict(layer._modules)
+    for name in ("lora_A", "lora_B"):
+        factor = torch.nn.Module()
+        factor.weight = gather_full_tensor(getattr(layer, name)["default"].weight)
+        whole._modules[name] = torch.nn.ModuleDict({"default": factor})
+    delta: Tensor = whole.get_delta_weight("default")
+    return delta.float()
 
 
 def checksum(model: Model) -> int:

@@ -4,6 +4,8 @@ import contextlib
 import datetime
 import functools
 import itertools
+import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,6 +19,7 @@ from grpo_env.task import Message
 from grpo_env.training.model.trie import shared_length
 
 _REPLY, _START, _END = "\ue000reply\ue000", "\ue001", "\ue002"
+_CLOCK = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _QUESTION: Message = {"role": "user", "content": "."}
 _PARAMETERS = {"type": "object", "properties": {"text": {"type": "string", "description": "."}}}
 _TRIAL_TOOL: Schema = {
@@ -72,6 +75,11 @@ class ChatFormat:
                     return list(map(as_call, calls))
         return read_calls(reply)
 
+    def _dated(self, tools: Sequence[Schema]) -> str:
+        """The template, with `date` written in wherever it would read the clock."""
+        template = self._tokenizer.get_chat_template(tools=list(tools) or None)
+        return _CLOCK.sub(lambda call: json.dumps(self.date.strftime(call[2])), template)
+
     def _around(self, messages: Sequence[Message]) -> list[str]:
         unmarked = str.maketrans(_START + _END + _REPLY[0], "\ufffd" * 3)
         marked = [{**each, "content": _START + each["content"].translate(unmarked) + _END} for each in messages]
@@ -84,7 +92,7 @@ class ChatFormat:
         return parts
 
     def _render(self, messages: Sequence[Message], tools: Sequence[Schema] = (), **options: Any) -> str:
-        options = {"add_generation_prompt": True, "strftime_now": self.date.strftime, **self._arguments, **options}
+        options = {"add_generation_prompt": True, "chat_template": self._dated(tools), **self._arguments, **options}
         try:
             return str(
                 self._tokenizer.apply_chat_template(list(messages), list(tools) or None, tokenize=False, **options)

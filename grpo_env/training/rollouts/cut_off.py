@@ -29,6 +29,8 @@ def rank_cut_offs_last(groups: Sequence[Group], env: Environment) -> list[Group]
         names = list(rubric.verifiers) if rubric else [name for rollout in group for name in rollout.reward.parts]
         floor = min(0.0, _lowest(group, default=lowest_of_all))
         ranked.append([_at_floor(rollout, floor, names) for rollout in group])
+        if rubric and rubric.correctness.is_group:  # then no reply is right or wrong, not even a cut-off one
+            ranked[-1] = [replace(each, reward=replace(each.reward, correct=None)) for each in ranked[-1]]
     return ranked
 
 

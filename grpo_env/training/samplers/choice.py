@@ -9,8 +9,9 @@ from grpo_env.training.config import GRPOConfig
 from grpo_env.training.model.weights import Weights
 from grpo_env.training.samplers.interface import Sampler
 from grpo_env.training.samplers.torch.sampler import TorchSampler
+from grpo_env.training.samplers.vllm.client import check_reachable
 from grpo_env.training.samplers.vllm.engine import VllmEngine
-from grpo_env.training.samplers.vllm.server import VllmServer, check_reachable
+from grpo_env.training.samplers.vllm.server import VllmServer
 from grpo_env.training.world import World
 
 
@@ -35,7 +36,7 @@ def start_sampler(weights: Weights, config: GRPOConfig, dtype: torch.dtype, worl
     if config.sampler == "vllm":
         return VllmEngine(weights.source, config, dtype, world, longest)
     if config.sampler != "torch":
-        return VllmServer(weights.source, config, dtype, world)
+        return VllmServer(weights.source, config, world)
     if (
         config.parallel == "fsdp" and world.size > 1
     ):  # ranks decode for different lengths, so they cannot gather layers together

@@ -2,11 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import torch
 from torch.nn.utils.rnn import pad_sequence
 
+from grpo_env.training.config import GRPOConfig
 from grpo_env.training.model.trie import Trie, shared_length
 from grpo_env.training.rollouts.rollout import Rollout
+
+CPU_PASS_TOKENS, GPU_PASS_TOKENS = 768, 2048  # on a CPU, more costs memory and gains no speed
 
 
 class Batch:
@@ -28,10 +32,19 @@ class Batch:
             for at, chosen in enumerate(rollout.loss_mask)
             if chosen
         ]
-        self.completion_index, predicted_at, self.targets = torch.tensor(scored, device=device).unbind(1)
-        self.rows, self.row_of_token = predicted_at.unique(return_inverse=True)
+        completions, predicted_at, targets = np.array(scored).T
+        rows, row_of_token, counts = np.unique(predicted_at, return_inverse=True, return_counts=True)
+        self.completion_index, self.targets, self.rows, self.row_of_token, self.tokens_by_row = (
+            torch.tensor(each, device=device)
+            for each in (completions, targets, rows, row_of_token, row_of_token.argsort())
+        )
+        self.row_starts: Sequence[int] = [0, *counts.cumsum().tolist()]
         self.advantage = torch.tensor([rollout.advantage for rollout in rollouts], device=device)
         self.sampler_logprobs = torch.tensor([each for r in rollouts for each in r.sampler_logprobs], device=device)
+
+
+def pass_tokens(config: GRPOConfig, device: torch.device) -> int:
+    return config.micro_batch_tokens or (CPU_PASS_TOKENS if device.type == "cpu" else GPU_PASS_TOKENS)
 
 
 def split(rollouts: Sequence[Rollout], budget: int, packed: bool) -> Iterator[list[Rollout]]:

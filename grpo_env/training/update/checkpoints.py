@@ -6,9 +6,13 @@ so `Progress` is all the random state and all the schedule that there is.
 
 import contextlib
 import dataclasses
+import importlib
 import json
+import pickle
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -18,7 +22,9 @@ from grpo_env.errors import RunError
 from grpo_env.runs.atomic import atomically, remove
 from grpo_env.runs.folder import Run
 from grpo_env.training.update.learner import Learner
-from grpo_env.training.world import World, gather_full_tensor
+from grpo_env.training.world import World
+
+MOMENTS, SHARDS = "optimizer.safetensors", "optimizer"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,14 +38,16 @@ class Progress:
 def save(run: Run, learner: Learner, progress: Progress, keep: int, world: World) -> None:
     with writing(run.checkpoint(progress.step), world) as folder:
         learner.weights.save(folder)
-        moments = {}
-        for name, parameter in learner.weights.trainable().items():
-            for key, value in learner.optimizer.state.get(parameter, {}).items():
-                full = gather_full_tensor(value)
-                if folder:
-                    moments[f"{name}/{key}"] = full.cpu().contiguous()
+        moments = {
+            f"{name}/{key}": value
+            for name, parameter in learner.weights.trainable().items()
+            for key, value in learner.optimizer.state.get(parameter, {}).items()
+        }
+        if learner.is_sharded:  # two thirds of the bytes, which each process writes its own part of
+            _sharded().save(moments, checkpoint_id=world.gather(folder and folder.absolute() / SHARDS)[0])
+        elif folder:
+            save_file({name: value.cpu().contiguous() for name, value in moments.items()}, folder / MOMENTS)
         if folder:
-            save_file(moments, folder / "optimizer.safetensors")
             (folder / "progress.json").write_text(json.dumps(dataclasses.asdict(progress)))
     if world.is_writer:
         for step in run.saved_steps()[:-keep]:
@@ -52,7 +60,13 @@ def read_progress(folder: Path) -> Progress:
 
 def damage(folder: Path) -> str | None:
     """What is wrong with a checkpoint's files, if anything. It reads only their headers."""
-    files = ["progress.json", "optimizer.safetensors", *sorted(path.name for path in folder.iterdir())]
+    if (folder / SHARDS).exists() and (problem := _damage_to_shards(folder / SHARDS)):
+        return problem
+    files = [
+        "progress.json",
+        *([] if (folder / SHARDS).exists() else [MOMENTS]),
+        *sorted(path.name for path in folder.iterdir()),
+    ]
     if (folder / "adapter_model.safetensors").exists() or (folder / "adapter_config.json").exists():
         files += ["adapter_config.json", "adapter_model.safetensors"]
     else:
@@ -68,6 +82,19 @@ def damage(folder: Path) -> str | None:
     return None
 
 
+def _damage_to_shards(folder: Path) -> str | None:
+    try:
+        places = _sharded().FileSystemReader(folder).read_metadata().storage_data.values()
+        is_whole = all((folder / each.relative_path).stat().st_size >= each.offset + each.length for each in places)
+    except (OSError, EOFError, pickle.UnpicklingError):
+        is_whole = False
+    return None if is_whole else f"a file in {SHARDS}/ is missing or cut short"
+
+
+def _sharded() -> Any:
+    return importlib.import_module("torch.distributed.checkpoint")  # it takes a second, and few runs need it
+
+
 def _weight_files(folder: Path) -> list[str]:
     with contextlib.suppress(OSError, ValueError):
         return list(json.loads((folder / "model.safetensors.index.json").read_bytes())["weight_map"].values())
@@ -76,14 +103,26 @@ def _weight_files(folder: Path) -> list[str]:
 
 def restore_optimizer(folder: Path, learner: Learner) -> None:
     """The learner has read the weights itself, before it sharded them."""
-    moments = load_file(folder / "optimizer.safetensors")
     parameters = learner.weights.trainable()
+    if (folder / SHARDS).exists():
+        stored = _sharded().FileSystemReader(folder / SHARDS).read_metadata().state_dict_metadata
+        moments = {
+            entry: torch.zeros_like(parameters[entry.rsplit("/", 1)[0]]) if each.size else torch.zeros(())
+            for entry, each in stored.items()
+        }
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # that there is only one process
+            _sharded().load(moments, checkpoint_id=folder / SHARDS)
+    else:
+        moments = load_file(folder / MOMENTS)
     for entry, value in moments.items():
         name, key = entry.rsplit("/", 1)
-        learner.optimizer.state[parameters[name]][key] = _placed_like(parameters[name], value)
+        if name in parameters:  # format 1 also kept moments, all 0, for a vision tower
+            learner.optimizer.state[parameters[name]][key] = _placed_like(parameters[name], value)
 
 
 def _placed_like(parameter: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
+    if hasattr(value, "device_mesh"):
+        return value
     value = value.to(parameter.device, copy=True)
     if not value.ndim or not hasattr(parameter, "device_mesh"):
         return value

@@ -25,12 +25,11 @@ from grpo_env.training.model.weights import Weights
 from grpo_env.training.objective import Objective, Tokens, Totals
 from grpo_env.training.rollouts.rollout import Rollout
 from grpo_env.training.update import parallel
-from grpo_env.training.update.batching import Batch, split
+from grpo_env.training.update.batching import Batch, pass_tokens, split
 from grpo_env.training.world import World, gather_full_tensor
 
 MOST_BAD_GRADIENTS_IN_A_ROW = 3
 STALE_ALLOWANCE = 10  # times max_logprob_gap: weights that are meant to be old differ more
-CPU_PASS_TOKENS, GPU_PASS_TOKENS = 768, 2048  # on a CPU, more costs memory and gains no speed
 _FILLER = Rollout((0, 0), (False, True), (0.0,), Episode(Task()), Reward(0.0))
 
 
@@ -63,7 +62,9 @@ class Learner:
         if checkpoint:
             weights.restore(checkpoint)
         self._policy = Policy(weights.model, self.architecture, config.temperature)
-        self._parallel = (parallel.shard if self.is_sharded else parallel.replicate)(self._policy, world)
+        self._parallel = (
+            parallel.shard(self._policy, world, dtype) if self.is_sharded else parallel.replicate(self._policy, world)
+        )
         self._parameters = list(weights.trainable().values())
         self.optimizer = torch.optim.AdamW(self._parameters, weight_decay=config.weight_decay, fused=True)
         self.is_mid_update = False  # true while the weights belong to no whole step
@@ -97,7 +98,7 @@ class Learner:
             )
         frozen = Policy(model, self.architecture, self._config.temperature)
         if self.is_sharded:
-            parallel.shard(frozen, self._world)
+            parallel.shard(frozen, self._world, self._dtype)
         else:
             frozen.to(self._world.device)
         return frozen
@@ -109,7 +110,7 @@ class Learner:
         if not active and not exact_sampler:
             active = counted[:1]  # enough to measure the sampler's gap
         packed, device = self.architecture.shares_prefixes, self._world.device
-        budget = self._config.micro_batch_tokens or (CPU_PASS_TOKENS if device.type == "cpu" else GPU_PASS_TOKENS)
+        budget = pass_tokens(self._config, device)
         batches = [_MicroBatch(Batch(run, packed, device)) for run in split(active, budget, packed)]
         completions, tokens, counts = zip(
             *self._world.gather(

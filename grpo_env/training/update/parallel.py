@@ -2,6 +2,7 @@
 
 import contextlib
 
+import torch
 from torch import nn
 
 from grpo_env.training.model.policy import Policy, decoder_layers
@@ -19,15 +20,16 @@ def replicate(policy: Policy, world: World) -> nn.Module:
     )
 
 
-def shard(policy: Policy, world: World) -> nn.Module:
-    """Each process holds a slice of every layer, and they gather a layer only while they compute it."""
+def shard(policy: Policy, world: World, dtype: torch.dtype) -> nn.Module:
+    """Each process holds a slice of every layer, and they gather a layer only while they compute it, in `dtype`."""
     from torch.distributed.device_mesh import init_device_mesh
-    from torch.distributed.fsdp import fully_shard
+    from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 
     mesh = init_device_mesh(world.device.type, (world.size,))
+    precision = MixedPrecisionPolicy(dtype, torch.float32, cast_forward_inputs=False)
     for layer in decoder_layers(policy.model):
-        fully_shard(layer, mesh=mesh)
-    fully_shard(policy, mesh=mesh, reshard_after_forward=True)
+        fully_shard(layer, mesh=mesh, mp_policy=precision)
+    fully_shard(policy, mesh=mesh, mp_policy=precision, reshard_after_forward=True)
     return policy
 
 

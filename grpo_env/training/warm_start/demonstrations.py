@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from grpo_env.data.columns import ColumnNames
+from grpo_env.data.columns import ColumnNames, as_messages_cell, is_verdict
 from grpo_env.data.messages import read_messages
 from grpo_env.data.row import Row
 from grpo_env.data.sources import read_rows
@@ -77,10 +77,12 @@ def _with_completion(row: Row, names: ColumnNames) -> Row:
     if names.find(row, "completion") and names.find(row, "prompt"):
         return row
     for column, cell in row.values.items():
-        messages = read_messages(cell) or []
+        messages = read_messages(as_messages_cell(row, cell)) or []
         if first := next((at for at, message in enumerate(messages) if message["role"] == "assistant"), 0):
             others = {name: value for name, value in row.values.items() if name != column}
-            return Row(others | {"prompt": messages[:first], "completion": messages[first:]}, row.where)
+            holds_verdicts = names.find(row, "answer") == "correct" and is_verdict(others["correct"])
+            split = {"prompt": messages[:first], "completion": messages[first:]}
+            return Row(others | split, row.where, row.is_text, holds_verdicts)
     raise InputError(
         f"{row.where}: no demonstration among the columns {', '.join(map(repr, row.values))}. "
         "Give 'prompt' and 'completion', or 'messages' with a reply from the assistant."

@@ -1,15 +1,18 @@
 import os
+import shutil
 import subprocess
 import sys
 
 import pytest
 import torch
 import transformers
+from safetensors.torch import load_file
 
-from grpo_env.runs import Run
-from tests import tiny
+from grpo_env import InputError, Run
+from grpo_env.training.world import World, joined
+from tests import families, tiny
 from tests.needs import ROOT
-from tests.training.update.ranks import CASES, gradients
+from tests.training.update.ranks import CASES, custom_gradient, gradients
 
 
 def torchrun(*arguments):
@@ -29,6 +32,8 @@ def results(model, tmp_path_factory):
     (out / "demonstrations.csv").write_text(
         "prompt,completion\n" + "".join(f"Show {n},{'a' * n}\n" for n in range(1, 9))
     )
+    for name in ("mixtral", "gemma3"):
+        families.save(name, out / name)
     torchrun(ROOT / "tests" / "training" / "update" / "ranks.py", model, out)
     return out
 
@@ -49,7 +54,7 @@ def test_two_ranks_give_the_update_of_one_process(results, parallel, case):
 def test_two_ranks_write_one_run_and_resume_it(results, parallel):
     resumed, unbroken = Run(results / f"{parallel}-resumed"), Run(results / f"{parallel}-unbroken")
     assert tiny.timeless(resumed) == tiny.timeless(unbroken)
-    assert len({row["task_id"] for row in tiny.rollouts(resumed)}) == 4 * 3
+    assert len({(row["step"], row["task_id"]) for row in tiny.rollouts(resumed)}) == 4 * 3
     assert max(row["sampler/gap"] for row in tiny.timeless(resumed)[1:]) < 1e-4
     assert transformers.AutoModelForCausalLM.from_pretrained(resumed.model).config.tie_word_embeddings
 
@@ -61,6 +66,35 @@ def test_two_ranks_give_the_warm_start_of_one(results, parallel, model, tmp_path
     theirs, ours = ([row["loss"] for row in run.warm_start.read_metrics()] for run in runs)
     assert len(ours) == 3
     assert theirs == pytest.approx(ours, rel=1e-3)
+
+
+@pytest.mark.parametrize("parallel", ["ddp", "fsdp"])
+def test_two_ranks_give_a_custom_loss_the_gradient_of_one(results, parallel):
+    theirs, ours = torch.load(results / f"{parallel}.pt")["custom"], custom_gradient()
+    assert (theirs - ours).norm() < 1e-3 * ours.norm()
+
+
+def test_sharded_experts_in_bf16_and_an_unused_vision_tower_train(results):
+    for name in ("experts", "tower"):
+        assert all(
+            step["grad_norm"] > 0 and step["sampler/gap"] < 0.05 for step in Run(results / name).load_metrics()[1:]
+        )
+
+
+def test_one_process_goes_on_from_a_sharded_checkpoint_unless_it_is_cut_short(results, model, tmp_path):
+    checkpoint = Run(shutil.copytree(results / "fsdp-unbroken", tmp_path / "copy")).checkpoint(4)
+    assert tiny.train(model, tmp_path / "on", resume=checkpoint, steps=5).saved_steps() == [4, 5]
+    moments = load_file(Run(tmp_path / "on").checkpoint(5) / "optimizer.safetensors")
+    assert {value.item() for name, value in moments.items() if name.endswith("/step")} == {5}
+    os.truncate(next(checkpoint.glob("optimizer/*.distcp")), 99)
+    with pytest.raises(InputError, match="cut short"):
+        tiny.train(model, tmp_path / "again", resume=checkpoint, steps=5)
+
+
+def test_a_process_that_fails_leaves_at_once_without_closing_the_group(monkeypatch):
+    monkeypatch.setattr(World, "close", lambda self: pytest.fail("under NCCL this waits for the others"))
+    with pytest.raises(ZeroDivisionError), joined(torch.device("cpu")):
+        raise ZeroDivisionError
 
 
 def test_train_py_runs_under_torchrun_with_fewer_prompts_than_ranks(model, tmp_path):

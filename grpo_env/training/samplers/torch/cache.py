@@ -1,6 +1,7 @@
 """The key-value cache of the shared sampler: each prompt's part once, and a preallocated part for each lane.
 
 A lane is one distinct continuation. Live lanes fill the first slots, so attention reads slices and copies nothing.
+Keys and scores stay in fp32 whatever the precision: a score can be in the hundreds, where bf16 is off by a whole nat.
 """
 
 from collections import Counter
@@ -25,7 +26,7 @@ class Prefill:
 
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         self.layers[layer] = [
-            part[0][:, self._nodes].transpose(0, 1).to(value.dtype).contiguous() for part in (key, value)
+            part[0][:, self._nodes].transpose(0, 1).contiguous() for part in (_as_scored(key, value), value)
         ]
         return self._trie.attend(layer, query, key, value, scale)
 
@@ -61,9 +62,10 @@ class Cache:
         lanes, heads = key.shape[:2]
         (prompt_keys, prompt_values), own = self._prompts[layer], self._lanes[layer]
         keys, values = (part[:lanes, :, : self._length] for part in own)
-        keys[:, :, -1:], values[:, :, -1:] = key, value
-        queries = (query * scale).reshape(lanes, heads, -1, query.shape[-1]).to(keys.dtype)
-        scores = [self._by_prompt(queries, prompt_keys.mT) + self._lane_padding, queries @ keys.mT]
+        keys[:, :, -1:], values[:, :, -1:] = _as_scored(key, value), value
+        queries = (_as_scored(query, value) * scale).reshape(lanes, heads, -1, query.shape[-1])
+        with torch.autocast(query.device.type, enabled=False):
+            scores = [self._by_prompt(queries, prompt_keys.mT) + self._lane_padding, queries @ keys.mT]
         on_prompt, on_own = (
             torch.cat(scores, -1).softmax(-1).to(values.dtype).split([prompt_keys.shape[2], self._length], -1)
         )
@@ -77,3 +79,8 @@ class Cache:
         seated[self._prompt, :, self._seat] = rows
         products: Tensor = (seated.flatten(2, 3) @ matrices).unflatten(2, (self._seats, repeats))
         return products[self._prompt, :, self._seat]
+
+
+def _as_scored(part: Tensor, value: Tensor) -> Tensor:
+    """Rounded as the update's attention takes it, and then widened, as that kernel does inside."""
+    return part.to(value.dtype).float()

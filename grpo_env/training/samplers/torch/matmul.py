@@ -7,11 +7,9 @@ is measured once and cached. Kernels round differently, so a run records its cho
 import contextlib
 import functools
 import json
-import os
 import platform
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Literal
 
 import torch
@@ -19,6 +17,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from grpo_env.runs.atomic import atomically
+from grpo_env.training.model.loading import cache_folder
 
 Kernel = Literal["default", "transposed", "onednn"]
 Product = Callable[[Tensor], Tensor]
@@ -61,7 +60,7 @@ def choose(setting: Kernel | Literal["auto"], device: torch.device, dtype: torch
 
 @functools.cache
 def _fastest_here() -> Kernel:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "grpo-env", "matmul.json")
+    cache = cache_folder() / "matmul.json"
     machine = (
         f"{platform.node()} {torch.backends.cpu.get_cpu_capability()} {torch.__version__} ×{torch.get_num_threads()}"
     )

@@ -1,22 +1,25 @@
 """vLLM in the trainer's own process. Weights go to it straight from memory."""
 
 import copy
+import hashlib
 import os
-import tempfile
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
+import filelock
 import torch
 import transformers
 
 from grpo_env.errors import InputError, describe
+from grpo_env.runs.atomic import atomically
 from grpo_env.training.config import GRPOConfig
-from grpo_env.training.model.loading import ModelSource
+from grpo_env.training.model.loading import ModelSource, cache_folder, is_multimodal
 from grpo_env.training.model.memory import explain_out_of_memory
 from grpo_env.training.model.weights import Weights
 from grpo_env.training.samplers.interface import Pace, Request, Sample, Sampling
-from grpo_env.training.samplers.vllm.protocol import ENGINE_SETTINGS, parameters, seeds, to_sample
+from grpo_env.training.samplers.vllm.protocol import check_arrived, engine_settings, parameters, seeds, to_sample
 from grpo_env.training.world import World
 
 
@@ -35,7 +38,7 @@ class VllmEngine:
         import vllm
 
         self._source, self._on_gpu, self._asleep = source, world.device.type == "cuda", False
-        settings = ENGINE_SETTINGS | {
+        settings = engine_settings(source.config) | {
             "dtype": str(dtype).removeprefix("torch."),
             "max_model_len": longest,
             "seed": config.seed,
@@ -49,15 +52,9 @@ class VllmEngine:
             settings["distributed_executor_backend"] = (
                 "external_launcher"  # one engine for each of torchrun's processes
             )
-        self._folder = tempfile.TemporaryDirectory(prefix="grpo-env-")
-        described = copy.deepcopy(source.config)
-        model_class: Any = transformers.MODEL_FOR_CAUSAL_LM_MAPPING[type(described)]
-        described.architectures = [model_class.__name__]
-        described.save_pretrained(self._folder.name)
-        source.tokenizer.save_pretrained(self._folder.name)
         try:
             with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about vLLM's own use of torch
-                self._engine: Any = vllm.LLM(self._folder.name, **settings)
+                self._engine: Any = vllm.LLM(str(_described(source)), **settings)
         except (ValueError, RuntimeError) as error:
             raise InputError(
                 f"vLLM did not start ({describe(error)[:300]}). Change --vllm-memory-share, or use --sampler torch."
@@ -68,7 +65,7 @@ class VllmEngine:
             if self._asleep:
                 torch.cuda.empty_cache()
                 self._engine.wake_up(tags=["weights"])
-            self._engine.collective_rpc("reload_weights", kwargs={"weights_iterator": weights.tensors()})
+            check_arrived(self._engine.collective_rpc("grpo_env_take", args=(weights.as_in_checkpoints(),)))
             if self._asleep:
                 self._engine.wake_up(tags=["kv_cache"])
         self._asleep = False
@@ -84,7 +81,10 @@ class VllmEngine:
         ]
         with explain_out_of_memory("vLLM's sampling", "--vllm-memory-share"):
             results = self._engine.generate(prompts, settings, use_tqdm=False)
-        return [[_read(output) for output in result.outputs] for result in results]
+        return [
+            [self._read(each, request) for each in result.outputs]
+            for request, result in zip(requests, results, strict=True)
+        ]
 
     def rest(self) -> None:
         if self._on_gpu and not self._asleep:
@@ -93,9 +93,24 @@ class VllmEngine:
 
     def close(self) -> None:
         del self._engine
-        self._folder.cleanup()
+
+    def _read(self, output: Any, request: Request) -> Sample:
+        logprobs = [choices[token].logprob for token, choices in zip(output.token_ids, output.logprobs, strict=True)]
+        return to_sample(output.token_ids, logprobs, output.finish_reason, request, self._source)
 
 
-def _read(output: Any) -> Sample:
-    logprobs = [choices[token].logprob for token, choices in zip(output.token_ids, output.logprobs, strict=True)]
-    return to_sample(output.token_ids, logprobs, output.finish_reason)
+def _described(source: ModelSource) -> Path:
+    """A folder with the model's shape and tokenizer. vLLM's compile cache is keyed by its path, so that repeats."""
+    config = copy.deepcopy(source.config)
+    if not (config.architectures and is_multimodal(config)):
+        model_class: Any = transformers.MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
+        config.architectures = [model_class.__name__]
+    identity = config.to_json_string(), sorted(source.tokenizer.get_vocab().items()), source.tokenizer.eos_token
+    folder = cache_folder() / "shapes" / hashlib.sha256(ascii(identity).encode()).hexdigest()[:16]
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            with atomically(folder) as partial:
+                config.save_pretrained(partial)
+                source.save_beside(partial)
+    return folder

@@ -1,0 +1,47 @@
+"""Reads a list or a record that a cell spells out: as JSON, or as Python's repr, which pandas writes into a CSV."""
+
+import ast
+import contextlib
+import json
+import re
+from typing import Any
+
+from grpo_env.errors import InputError
+
+_JSON = re.compile(r"""\s*(\[\s*[\["{\]]|\{\s*")""")
+_REPR = re.compile(r"""(\[(\[|\(|array\(\[)*['"{]|\{['"])""")
+# numpy puts no commas between items, and Python would join its 'a' 'b' into one string.
+_ITEM_END = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[\]})]|\.\.\.)(\s+(?=['"\[{]|array\(|\.\.\.))?""")
+
+
+def structured(value: Any, is_text: bool = False) -> Any:
+    """`is_text` says that the file could not have held a list in any other way."""
+    if not isinstance(value, str):
+        return value
+    if _JSON.match(value):
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.loads(value)
+    if is_text and _REPR.match(value):
+        with contextlib.suppress(SyntaxError, TypeError, RecursionError, MemoryError):
+            source = _ITEM_END.sub(lambda end: end[1] + ("," if end[2] else ""), value.replace("\0", ""))
+            return _literal(ast.parse(source, mode="eval").body)
+    return value
+
+
+def _literal(node: ast.expr | None) -> Any:
+    match node:
+        case ast.Constant(value) if value is Ellipsis:
+            raise InputError("numpy has left the middle out of a list in this row. Save the table as Parquet or JSONL.")
+        case ast.Constant(value):
+            return value
+        case ast.UnaryOp(ast.USub(), number):
+            return -_literal(number)
+        case ast.List(items) | ast.Tuple(items):
+            return list(map(_literal, items))
+        case ast.Dict(keys, values):
+            return dict(zip(map(_literal, keys), map(_literal, values), strict=True))
+        case ast.Call(ast.Name("array") | ast.Attribute(ast.Name("np")), [inner]):
+            return _literal(inner)
+        case ast.Name("nan"):
+            return None
+    raise TypeError("it is not data")
