@@ -26,6 +26,12 @@ def test_it_learns_and_resumes(model, tmp_path, settings):
     assert_learned(tiny.train(model, tmp_path, resume=True, **ON_GPU | settings))
 
 
+@pytest.mark.parametrize("flags", [[], ["--precision", "fp32"], ["--lora-rank", 8, "--gradient-checkpointing"]], ids=str)
+def test_the_doctor_proves_it(cli, flags):
+    result = cli("doctor", "--train", *flags)
+    assert (result.status, "cuda" in result.out) == (0, True), result.out
+
+
 @pytest.mark.skipif(not importlib.util.find_spec("vllm"), reason="vLLM is not installed")
 def test_auto_picks_vllm_which_sleeps_and_wakes(model, tmp_path, capsys):
     assert_learned(tiny.train(model, tmp_path, **ON_GPU, sampler="auto", vllm_memory_share=0.2))

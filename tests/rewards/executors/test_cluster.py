@@ -4,7 +4,6 @@ import contextlib
 import importlib.util
 import json
 import os
-import socket
 import subprocess
 import sys
 import tempfile
@@ -30,37 +29,42 @@ def where(completion):
         file.write("scored\\n")
     return 0
 """
+NODES = """
+import os, sys
+from ray.cluster_utils import Cluster
+
+cluster = Cluster()
+for name in ("head", "second"):
+    os.environ["NODE_NAME"] = name
+    node = cluster.add_node(num_cpus=1, include_dashboard=False)
+print(cluster.address, node.all_processes["raylet"][0].process.pid, flush=True)
+sys.stdin.read()
+"""
 
 
-def end(process):
+def kill(pid):
     with contextlib.suppress(psutil.NoSuchProcess):
-        for each in [*psutil.Process(process.pid).children(recursive=True), process]:
+        for each in [process := psutil.Process(pid), *process.children(recursive=True)]:
             with contextlib.suppress(psutil.NoSuchProcess):
                 each.kill()
-    process.wait()
 
 
 @pytest.fixture(scope="module")
 def cluster():
     need("ray", importlib.util.find_spec("ray"), "Ray is not installed")
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
-    with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as home, contextlib.ExitStack() as stack:
+    with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as home:
         # Without this file, Ray's head would ask the clouds' metadata addresses where it is.
         Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
-        env = os.environ | {"HOME": home, "NODE_LOG": home, "RAY_ADDRESS": address, "RAY_USAGE_STATS_ENABLED": "0"}
-        env |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "disabled", "NODE_NAME": "driver"}
-        start = [Path(sys.executable).with_name("ray"), "start", "--block", "--num-cpus=1", "--num-gpus=0"]
-        start += ["--node-ip-address=127.0.0.1", "--object-store-memory=100000000"]
-        head = ["--head", f"--port={address.partition(':')[2]}", "--include-dashboard=false", f"--temp-dir={home}"]
-        nodes = {}
-        for name, flags in {"head": head, "second": [f"--address={address}"]}.items():
-            log = stack.enter_context(Path(home, f"{name}.log").open("w"))
-            own = env | {"NODE_NAME": name, "PYTHONUNBUFFERED": "1"}
-            nodes[name] = subprocess.Popen([*start, *flags], env=own, stdout=log, stderr=log)
-            stack.callback(end, nodes[name])
-            eventually(lambda log=log: "runtime started" in Path(log.name).read_text(), 120)
-        yield env, nodes, Path(home)
+        env = os.environ | {"HOME": home, "NODE_LOG": home, "NODE_NAME": "driver", "RAY_USAGE_STATS_ENABLED": "0"}
+        env["RAY_TMPDIR"] = home
+        env["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # it keeps every node on loopback
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen([sys.executable, "-c", NODES], env=env, **pipes) as nodes:
+            try:
+                address, second = nodes.stdout.readline().split()
+                yield env | {"RAY_ADDRESS": address}, int(second), Path(home)
+            finally:
+                kill(nodes.pid)
 
 
 def score(rows, env, *flags):
@@ -102,7 +106,7 @@ with grpo_env.make(rows, lambda completion, task: len(task["tests"]), executor="
 
 
 def test_code_gets_the_local_verdicts_though_a_node_is_killed(cluster, write, any_backend):
-    env, nodes, home = cluster
+    env, second, home = cluster
     tests = {"inputs": ["2\n", "3\n" + " " * 20_000], "outputs": ["4\n", "6\n"]}
     programs = [f"import time\ntime.sleep(0.03)\nprint(int(input()) * {n % 3})  # {n}" for n in range(60)]
     rows = write(
@@ -111,7 +115,7 @@ def test_code_gets_the_local_verdicts_though_a_node_is_killed(cluster, write, an
     flags = ["--plugin", write("plugin.py", PLUGIN), "--verifier", "code", "--verifier", "where"]
     running = score(rows, env, *flags, "--executor", "ray")
     eventually((home / "second").exists, 120)
-    end(nodes["second"])
+    kill(second)
     theirs, err = verdicts(running)
     assert "was lost" in err
     assert theirs == verdicts(score(rows, env, *flags))[0]

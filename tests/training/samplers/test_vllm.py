@@ -7,14 +7,16 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 import requests
 
-from grpo_env import RunError
-from grpo_env.runs import Run
+from grpo_env import Criterion, Rubric, Run, RunError, StopTraining, Task, make, verifier
+from grpo_env.training.model.weights import Weights
+from grpo_env.training.update.checkpoints import read_progress
 from grpo_env.training.samplers.vllm.server import VllmServer
-from tests import tiny
+from tests import families, tiny
 from tests.needs import eventually, need
 
 SETTINGS = {"top_p": 1.0, "temperature": 0.8, "steps": 4, "learning_rate": 1e-2, "precision": "fp32", "stop": "e"}
@@ -28,7 +30,7 @@ def vllm():
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     """No padding rows: vLLM's log-probs come after those are ruled out, and here they would not be negligible."""
-    return tiny.save(tmp_path_factory.mktemp("model"), vocab_size=len(tiny.tokenizer()))
+    return tiny.save(tmp_path_factory.mktemp("model"), vocab_size=len(tiny.tokenizer()), max_position_embeddings=1024)
 
 
 @pytest.fixture(scope="module")
@@ -102,6 +104,65 @@ def test_withheld_weights_stop_the_run(model, server, tmp_path, monkeypatch):
     monkeypatch.setattr(VllmServer, "load", lambda self, weights: loads or loads.append(load(self, weights)))
     with pytest.raises(RunError, match="stale weights"):
         tiny.train(model, tmp_path, **SETTINGS, sampler=server.url)
+
+
+def test_a_parameter_that_gets_no_weights_stops_the_run(model, server, tmp_path, monkeypatch):
+    whole = Weights.as_in_checkpoints
+    monkeypatch.setattr(Weights, "as_in_checkpoints", lambda self: (each for each in whole(self) if "model.norm" not in each[0]))
+    with pytest.raises(RunError, match=r"no weights for 1 .* model\.norm"):
+        tiny.train(model, tmp_path, **SETTINGS, sampler=server.url)
+
+
+def test_more_stop_strings_than_vllm_takes(model, server, tmp_path):
+    run = tiny.train(model, tmp_path, **SETTINGS | {"sampler": server.url, "stop": list("!#$%abcde")})
+    assert_in_step(run)
+    assert any(row["completion"].endswith(tuple("abcde")) and not row["cut_off"] for row in tiny.rollouts(run))
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_overlap_is_bounded_drops_nothing_and_resumes(model, server, tmp_path, depth):
+    def slow_for_some(completion):
+        time.sleep(0.2 * (len(completion) > 6))
+        return tiny.letters(completion)
+
+    def stop_at_3(step):
+        if step == 3:
+            raise StopTraining
+
+    def train(out, **more):
+        env = make(tiny.PROMPTS, verifier(slow_for_some, in_host=True, concurrency=32))
+        return tiny.train(model, tmp_path / out, env, **SETTINGS | {"sampler": server.url, "steps": 7, "eval_tasks": 0} | more)
+
+    stopped = train("ahead", max_staleness=depth, callback=stop_at_3)
+    assert len(read_progress(stopped.checkpoint(3)).unplayed) == depth
+    runs = train("ahead", max_staleness=depth, resume=True), train("in-step")
+    ahead, in_step = ([(row["step"], row["task_id"]) for row in tiny.rollouts(run)] for run in runs)
+    assert ahead == in_step
+    assert [max(step["staleness/max"] for step in run.load_metrics()[1:]) for run in runs] == [depth, 0]
+    assert max(step["clipped_share"] for step in runs[0].load_metrics()[1:]) > 0  # the ratio is to the sampler's
+
+
+def test_the_judge_and_an_evaluation_reach_a_real_server(model, server, cli, write):
+    asked = {"url": server.url, "model": str(model), "criteria": "Be kind.", "retries": 0}
+    with Rubric(Criterion("judge", options=asked)) as rubric:
+        [reward] = rubric.score(["Hi"], [Task("a", "Hi")])
+        assert (reward.status, rubric.usage()["judge/calls"]) == ("error", 1), reward.reason  # a random model's words
+    data = ["--data", write("a.csv", "prompt,answer\nOne?,1\nTwo?,2\n"), "--verifier", "math", "--eval-split", "all"]
+    result = cli("eval", server.url, "--served-model", model, *data, "--eval-samples", 3, "--max-new-tokens", 8, "--out", "run")
+    [metrics] = Run("run").load_metrics()
+    assert (result.status, metrics["eval/rollouts"], metrics["eval/errors"]) == (0, 6, 0)
+    assert 1 <= metrics["eval/length/mean"] <= 8
+
+
+@pytest.mark.parametrize("family", os.environ.get("GRPO_ENV_FAMILIES", "mixtral:fp32").split())
+def test_a_family_follows_each_update(family, tmp_path):
+    """Starting vLLM is slow, so by default this tries the family whose weights are laid out most differently there."""
+    name, precision = family.split(":")
+    settings = SETTINGS | {"sampler": "vllm", "precision": precision, "lora_rank": 4 * (precision == "bf16")}
+    recipe = tiny.recipe(families.save(name, tmp_path / "model"), tmp_path / "job.toml", **settings)
+    subprocess.run([sys.executable, "-m", "grpo_env", "train", recipe, "--out", tmp_path / "run"], check=True)
+    gaps = [step["sampler/gap"] for step in Run(tmp_path / "run").load_metrics()[1:]]
+    assert max(gaps) < (1e-3 if precision == "fp32" else 0.05)
 
 
 def test_a_server_that_stops_answering_leaves_a_run_that_resumes(model, server, tmp_path):
