@@ -28,7 +28,10 @@ VARIABLES = """\
 |---|---|
 | `GRPO_ENV_SANDBOX` | The sandbox to use where no setting names one. |
 | `GRPO_ENV_IMAGE` | The Docker image to run code in. |
-| `GRPO_ENV_JUDGE_KEY` | The API key for `analyze --judge`. |"""
+| `GRPO_ENV_JUDGE_KEY` | The API key for the `judge` verifier and `analyze --judge`. |
+| `GRPO_ENV_API_KEY` | The API key for `eval URL`. |
+| `OPENAI_API_KEY` | Stands in for either, and is sent only to OpenAI. |
+| `RAY_ADDRESS` | The cluster for `--executor ray`. |"""
 
 
 def row(*cells: str) -> str:
@@ -48,9 +51,11 @@ def settings_table(title: str, settings: type[Settings]) -> Iterator[str]:
 def options_table() -> Iterator[str]:
     yield "## Options of the built-in plugins\n\nSet one with `--option NAME.OPTION=VALUE`.\n"
     yield "| Name | Kind | Options, with their defaults |\n|---|---|---|"
-    kinds: tuple[Kind, ...] = ("verifier", "environment", "wrapper")
+    kinds: tuple[Kind, ...] = ("verifier", "environment", "wrapper", "tool", "curriculum")
     for entry in PluginHost().entries:
         if entry.origin == "built-in" and entry.kind in kinds:
+            if entry.kind == "tool" and not inspect.isclass(entry.definition):
+                continue  # its parameters are the model's
             named = parameters(entry.definition)
             options = [named[name] for name in option_names(entry.definition) if name not in GIVEN_BY_THE_HOST]
             shown = [

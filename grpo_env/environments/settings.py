@@ -33,7 +33,7 @@ class RubricSettings(Settings):
     option: dict[str, Any] = Field(default_factory=dict)
     """An option of a verifier or environment, as NAME.OPTION=VALUE."""
     plugin: Annotated[list[Any], Several] = Field(default_factory=list)
-    """A Python file that registers verifiers, environments, behaviours or probes."""
+    """A Python file that registers verifiers, environments, tools or any other plugin."""
     sandbox: str | None = None
     """Where code runs: docker, bubblewrap or unsafe-local. By default, the first of the two safe ones that works."""
     workers: int | None = Field(default=None, ge=1)
@@ -77,7 +77,7 @@ class EnvironmentSettings(RubricSettings):
     environment: Annotated[list[Any], Several] = Field(default_factory=list)
     """A registered environment, as NAME or NAME:WEIGHT. Repeat it to mix several."""
     data: Source = None
-    """Training tasks: a JSONL, JSON, CSV, TSV or Parquet file, or a Hub data set as ID[:CONFIG][@SPLIT]."""
+    """Training tasks: a file such as JSONL, CSV, Parquet or XLSX, a folder, a glob, or a Hub ID[:CONFIG][@SPLIT]."""
     eval_data: Annotated[str | list[str] | None, BeforeValidator(_one_or_several)] = None
     """Held-out tasks, as [NAME=]FILE or an environment. Repeat it for several. By default, a tenth of the data."""
     pass_rate: str | None = None
