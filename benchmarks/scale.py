@@ -1,6 +1,7 @@
 """Time and peak memory at one size and at ten times that size, for each command; and start-up and hostile input."""
 
 import argparse
+import contextlib
 import json
 import os
 import subprocess
@@ -82,6 +83,28 @@ def prompts(folder: Path) -> None:
         )
 
 
+def busy(folder: Path) -> None:
+    def step_seconds(loops: int) -> float:
+        out, flags = folder / f"beside-{loops}", ["--steps", 3, "--eval-tasks", 0, "--no-audit"]
+        with contextlib.ExitStack() as stack:
+            for _ in range(loops):
+                stack.callback(stack.enter_context(subprocess.Popen([sys.executable, "-c", "while True: pass"])).kill)
+            run("-m", "grpo_env", "train", "arithmetic", *flags, "--out", out)
+        return (
+            sum(json.loads(line).get("time/step", 0) for line in (out / "metrics.jsonl").read_text().splitlines()) / 3
+        )
+
+    alone, beside = step_seconds(0), step_seconds(4)
+    print(f"a step: {alone:.1f} s alone, and {beside:.1f} s beside four busy processes: {beside / alone:.1f}×")
+
+
+def many_tasks(folder: Path) -> None:
+    for count in (20, 200_000):
+        flags = ["--data", rows(folder, count, str), "--steps", 0, "--eval-tasks", 0, "--no-audit"]
+        seconds, memory = run("-m", "grpo_env", "train", "arithmetic", *flags, "--out", folder / f"run-{count}")
+        print(f"starting to train on {count:,} tasks: {seconds:.0f} s, {memory:.0f} MB")
+
+
 def hostile(folder: Path) -> None:
     from grpo_env import Task
     from grpo_env.plugins.math.verifier import Math
@@ -93,7 +116,7 @@ def hostile(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (start_up, score, traces, prompts, hostile)}
+    parts = {part.__name__: part for part in (start_up, score, traces, prompts, busy, many_tasks, hostile)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", action="append", choices=parts, help="default: all")
     for name in parser.parse_args().part or parts:

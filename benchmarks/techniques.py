@@ -74,8 +74,8 @@ def separate_lanes(lanes: list[shared.Lane]) -> list[shared.Lane]:
     ]
 
 
-def sorted_draw(token_sampler: Any, probs: torch.Tensor) -> torch.Tensor:
-    values, order = probs.sort(descending=True)
+def sorted_draw(token_sampler: Any, probs: torch.Tensor, lane_of_row: torch.Tensor) -> torch.Tensor:
+    values, order = probs[lane_of_row].sort(descending=True)
     values[values.cumsum(-1) - values >= token_sampler._sampling.top_p] = 0
     return order.gather(1, torch.multinomial(values, 1)).flatten()
 

@@ -1,14 +1,19 @@
 """Runs the code blocks of a page of the manual."""
 
+import json
 import re
 import shlex
+from collections import Counter
 
 from grpo_env.cli import parse
+from grpo_env.plugins.calculator import calculator
+from tests.endpoints import endpoint
 
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 NEED_A_SANDBOX = ("sandbox", "code", "environments", "readme")
-NOT_RUN = ("scaling", "benchmarks")  # these need GPUs or public data, so their flags are only parsed
+NOT_RUN = ("scaling", "aha")  # these need GPUs, or a real model for minutes
+ENDPOINT = "http://127.0.0.1:8000/v1"  # a server of the tests' own takes its place
 
 
 def commands(text):
@@ -28,18 +33,37 @@ def shortened(command, page):
 
 
 def run_page(page, cli, write):
-    """A block with a title is saved under that name. Returns how many programs and commands were tried."""
-    tried = 0
-    for language, title, text in BLOCK.findall(page.read_text()):
-        if title:
-            write(title, text)
-        elif language == "python":
-            exec(compile(text, page.name, "exec"), {"__name__": "__main__"})
-            tried += 1
-        for command in commands(text) if language == "sh" else ():
-            parse(command)
-            tried += 1
-            if page.stem not in NOT_RUN and "--judge" not in command:
+    """A block with a title is saved under that name. Returns how many programs and commands ran."""
+    ran = 0
+    with endpoint(model_or_judge()) as server:
+        for language, title, text in BLOCK.findall(page.read_text().replace(ENDPOINT, server.url)):
+            if title:
+                write(title, text)
+            elif language == "python":
+                exec(compile(text, page.name, "exec"), {"__name__": "__main__"})
+                ran += 1
+            for command in commands(text) if language == "sh" else ():
                 result = cli(*shortened(command, page))
                 assert result.status == 0, result.out + result.err
-    return tried
+                ran += 1
+    return ran
+
+
+def parse_page(page):
+    """For a page that cannot be run here. Returns how many commands have flags that exist."""
+    shell = (text for language, _, text in BLOCK.findall(page.read_text()) if language == "sh")
+    return len([parse(command) for text in shell for command in commands(text)])
+
+
+def model_or_judge():
+    """As a model, it gets every other try at a sum right."""
+    tries = Counter()
+
+    def respond(body):
+        first, last = body["messages"][0], body["messages"][-1]["content"]
+        if first["role"] == "user" and (asked := re.search(r"What is ([\d+\-*/ ]+)", last)):
+            tries[last] += 1
+            return f"It is {int(calculator(asked[1])) + tries[last] % 2}."
+        return json.dumps({"score": 0.5, "reason": "Fair.", "reflection": False, "self_correction": False})
+
+    return respond

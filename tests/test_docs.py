@@ -10,20 +10,33 @@ import pytest
 from grpo_env import Task
 from grpo_env.plugins.math.verifier import Math
 from grpo_env.training.recipe import DEFAULT_MODEL
-from tests.manual import BLOCK, NEED_A_SANDBOX, commands, run_page
+from tests.manual import BLOCK, NEED_A_SANDBOX, NOT_RUN, commands, parse_page, run_page
 from tests.needs import ROOT, backend_or_skip
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WITH_EXAMPLES = [page for page in PAGES if re.search(r"(?m)^```(python|sh)", page.read_text())]
 
 
-@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in WITH_EXAMPLES if page.stem not in NOT_RUN], ids=lambda page: page.name
+)
 def test_the_examples_run(page, cli, write, model, tmp_path):
     if page.stem.lower() in NEED_A_SANDBOX:
         backend_or_skip("auto")
     shutil.copytree(model, tmp_path / DEFAULT_MODEL)
     assert run_page(page, cli, write)
     assert page.name != "tutorial.md" or (tmp_path / "run" / "report.html").exists()
+
+
+@pytest.mark.parametrize("name", NOT_RUN)
+def test_commands_that_cannot_run_here_have_flags_that_exist(name):
+    assert parse_page(ROOT / "docs" / f"{name}.md") > 3
+
+
+@pytest.mark.parametrize(("name", "most_lines"), [("tools", 15), ("training", 10)])
+def test_the_examples_are_short(name, most_lines):
+    blocks = BLOCK.findall((ROOT / "docs" / f"{name}.md").read_text())
+    assert 5 < max(len(text.splitlines()) for _, _, text in blocks) <= most_lines
 
 
 def test_the_tutorial_is_short_and_its_faulty_reward_fails_the_audit(cli, write):

@@ -45,7 +45,7 @@ def prove(config: GRPOConfig, folder: Path, world: World) -> Iterator[Finding]:
     """All processes call it, with one `folder` that they all see."""
     dtype = choose_dtype(config, world.device)
     if world.is_writer:
-        _save_model(folder / "model")
+        save_small_model(folder / "model")
     world.gather(None)
     error = _gradient_error(config, folder / "model", dtype, world)
     yield Finding("gradient", f"differs from a plain fp32 one by {error:.1e}", error < _GRADIENT_ERROR[dtype])
@@ -80,7 +80,7 @@ def _train(folder: Path, config: GRPOConfig, resume: bool) -> Run:
     return GRPOTrainer(folder / "model", env, config).train(resume)
 
 
-def _save_model(folder: Path) -> None:
+def save_small_model(folder: Path) -> None:
     vocabulary = {text: at for at, text in enumerate(["<end>", *string.printable[:95]])}
     core = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, []))
     core.decoder = tokenizers.decoders.Fuse()

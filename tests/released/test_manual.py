@@ -14,7 +14,7 @@ def test_the_released_manual_still_runs(page, cli, write, model, tmp_path):
     if page.stem in manual.NEED_A_SANDBOX:
         backend_or_skip("auto")
     shutil.copytree(model, tmp_path / manual.DEFAULT_MODEL)
-    assert manual.run_page(page, cli, write)
+    assert manual.parse_page(page) if page.stem in manual.NOT_RUN else manual.run_page(page, cli, write)
 
 
 def test_the_released_example_plugin_passes_the_audit(cli):

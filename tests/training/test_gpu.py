@@ -26,7 +26,9 @@ def test_it_learns_and_resumes(model, tmp_path, settings):
     assert_learned(tiny.train(model, tmp_path, resume=True, **ON_GPU | settings))
 
 
-@pytest.mark.parametrize("flags", [[], ["--precision", "fp32"], ["--lora-rank", 8, "--gradient-checkpointing"]], ids=str)
+@pytest.mark.parametrize(
+    "flags", [[], ["--precision", "fp32"], ["--lora-rank", 8, "--gradient-checkpointing"]], ids=str
+)
 def test_the_doctor_proves_it(cli, flags):
     result = cli("doctor", "--train", *flags)
     assert (result.status, "cuda" in result.out) == (0, True), result.out

@@ -114,3 +114,17 @@ def test_each_distinct_prefix_is_computed_once_and_finished_rows_stop():
         for each in samples
     ]
     assert sum(computed) == len({row[:end] for row in rows for end in range(1, len(row))})
+
+
+@pytest.mark.parametrize("architecture", ["llama", "mistral"])
+def test_rows_that_outlast_their_wave_go_on_together_with_the_same_logprobs(architecture):
+    model, passes = tiny.model(architecture, max_position_embeddings=512), []
+    with model.get_input_embeddings().register_forward_hook(lambda *_: passes.append(1)):
+        results = sample(model, [Request(prompt, 4, 300) for prompt in PROMPTS], 1, 1, sample_tokens=1500)
+    rows = [(prompt, each) for prompt, samples in zip(PROMPTS, results, strict=True) for each in samples]
+    assert 2 <= sum(len(each.token_ids) > 128 for _, each in rows) < 10
+    one_group_a_wave = sum(max(len(each.token_ids) for each in samples) for samples in results)
+    assert len(passes) < one_group_a_wave or architecture == "mistral"  # whose prompts of unlike length go apart
+    for prompt, each in rows:
+        true = logprobs_after(model, prompt + each.token_ids, 1)[len(prompt) - 1 : -1]
+        assert each.logprobs == pytest.approx(true[range(len(true)), each.token_ids].tolist(), abs=5e-4)

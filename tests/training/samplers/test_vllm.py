@@ -14,8 +14,8 @@ import requests
 
 from grpo_env import Criterion, Rubric, Run, RunError, StopTraining, Task, make, verifier
 from grpo_env.training.model.weights import Weights
-from grpo_env.training.update.checkpoints import read_progress
 from grpo_env.training.samplers.vllm.server import VllmServer
+from grpo_env.training.update.checkpoints import read_progress
 from tests import families, tiny
 from tests.needs import eventually, need
 
@@ -108,7 +108,9 @@ def test_withheld_weights_stop_the_run(model, server, tmp_path, monkeypatch):
 
 def test_a_parameter_that_gets_no_weights_stops_the_run(model, server, tmp_path, monkeypatch):
     whole = Weights.as_in_checkpoints
-    monkeypatch.setattr(Weights, "as_in_checkpoints", lambda self: (each for each in whole(self) if "model.norm" not in each[0]))
+    monkeypatch.setattr(
+        Weights, "as_in_checkpoints", lambda self: (each for each in whole(self) if "model.norm" not in each[0])
+    )
     with pytest.raises(RunError, match=r"no weights for 1 .* model\.norm"):
         tiny.train(model, tmp_path, **SETTINGS, sampler=server.url)
 
@@ -131,7 +133,9 @@ def test_overlap_is_bounded_drops_nothing_and_resumes(model, server, tmp_path, d
 
     def train(out, **more):
         env = make(tiny.PROMPTS, verifier(slow_for_some, in_host=True, concurrency=32))
-        return tiny.train(model, tmp_path / out, env, **SETTINGS | {"sampler": server.url, "steps": 7, "eval_tasks": 0} | more)
+        return tiny.train(
+            model, tmp_path / out, env, **SETTINGS | {"sampler": server.url, "steps": 7, "eval_tasks": 0} | more
+        )
 
     stopped = train("ahead", max_staleness=depth, callback=stop_at_3)
     assert len(read_progress(stopped.checkpoint(3)).unplayed) == depth
@@ -148,7 +152,9 @@ def test_the_judge_and_an_evaluation_reach_a_real_server(model, server, cli, wri
         [reward] = rubric.score(["Hi"], [Task("a", "Hi")])
         assert (reward.status, rubric.usage()["judge/calls"]) == ("error", 1), reward.reason  # a random model's words
     data = ["--data", write("a.csv", "prompt,answer\nOne?,1\nTwo?,2\n"), "--verifier", "math", "--eval-split", "all"]
-    result = cli("eval", server.url, "--served-model", model, *data, "--eval-samples", 3, "--max-new-tokens", 8, "--out", "run")
+    result = cli(
+        "eval", server.url, "--served-model", model, *data, "--eval-samples", 3, "--max-new-tokens", 8, "--out", "run"
+    )
     [metrics] = Run("run").load_metrics()
     assert (result.status, metrics["eval/rollouts"], metrics["eval/errors"]) == (0, 6, 0)
     assert 1 <= metrics["eval/length/mean"] <= 8

@@ -12,21 +12,21 @@ from grpo_env.training.model.loading import Model
 from grpo_env.training.samplers.torch.tokens import Row, TokenSampler
 
 
-def decode(model: Model, groups: Sequence[list[Row]], token_sampler: TokenSampler) -> None:
-    """Run every row to its end. Only prompts of one length go together: a recurrent layer would read padding."""
+def decode(model: Model, groups: Sequence[list[Row]], token_sampler: TokenSampler, stretch: int) -> None:
+    """As `shared.decode`, but only prompts of one length go together: a recurrent layer would read padding."""
 
     def prompt_length(row: Row) -> int:
-        return len(row.request.token_ids)
+        return len(row.context)
 
     own_settings, model.generation_config = model.generation_config, transformers.GenerationConfig(pad_token_id=0)
     try:
         for _, rows in itertools.groupby(sorted(itertools.chain(*groups), key=prompt_length), prompt_length):
-            _generate(model, list(rows), token_sampler)
+            _generate(model, list(rows), token_sampler, stretch)
     finally:
         model.generation_config = own_settings
 
 
-def _generate(model: Model, rows: Sequence[Row], token_sampler: TokenSampler) -> None:
+def _generate(model: Model, rows: Sequence[Row], token_sampler: TokenSampler, stretch: int) -> None:
     def force_our_draw(token_ids: Tensor, logits: Tensor) -> Tensor:
         live = [at for at, row in enumerate(rows) if not row.finish]
         if live:
@@ -37,11 +37,11 @@ def _generate(model: Model, rows: Sequence[Row], token_sampler: TokenSampler) ->
     def finished(token_ids: Tensor, logits: Tensor, **_: Any) -> Tensor:
         return torch.tensor([bool(row.finish) for row in rows], device=token_ids.device)
 
-    prompts = torch.tensor([row.request.token_ids for row in rows], device=model.device)
+    prompts = torch.tensor([row.context for row in rows], device=model.device)
     model.generate(
         prompts,
         attention_mask=torch.ones_like(prompts),
-        max_new_tokens=max(row.request.max_tokens for row in rows),
+        max_new_tokens=stretch,
         logits_processor=[force_our_draw],
         stopping_criteria=[finished],
     )

@@ -14,6 +14,7 @@ from grpo_env.training.samplers.torch import matmul, plain, shared
 from grpo_env.training.samplers.torch.tokens import Row, TokenSampler
 
 MOST_ROWS = 256  # each holds a few vectors the size of the vocabulary
+SHORTEST_STRETCH = 128
 
 
 class TorchSampler:
@@ -43,8 +44,11 @@ class TorchSampler:
             autocast(self._model.device, self._dtype),
             matmul.decoding(self._model, self._kernel),
         ):
-            for wave in _waves(groups, self._budget):
-                self._decode(self._model, wave, token_sampler)
+            going = groups
+            while going:
+                for wave, stretch in _waves(going, self._budget):
+                    self._decode(self._model, wave, token_sampler, stretch)
+                going = [[row] for rows in going for row in rows if not row.finish]
         return [[row.sample() for row in rows] for rows in groups]
 
     def rest(self) -> None:
@@ -54,18 +58,29 @@ class TorchSampler:
         pass
 
 
-def _waves(groups: Sequence[list[Row]], budget: int) -> Iterator[list[list[Row]]]:
-    """Runs of groups whose cache fits the budget. A group too large for it is split."""
+def _waves(groups: Sequence[list[Row]], budget: int) -> Iterator[tuple[list[list[Row]], int]]:
+    """Runs of groups whose cache fits the budget, each with the most tokens that it draws. A large group is split."""
     wave: list[list[Row]] = []
-    rows = longest_reply = 0
-    for group in sorted(groups, key=lambda group: len(group[0].request.token_ids)):
-        prompt, reply = len(group[0].request.token_ids), group[0].request.max_tokens
+    stretch, rows, longest_reply = _stretch(groups, budget), 0, 0
+    for group in sorted(groups, key=lambda group: len(group[0].context)):
+        prompt, reply = len(group[0].context), min(stretch, group[0].tokens_left)
         most = max(1, min(MOST_ROWS, (budget - prompt) // reply))
         for part in (group[start : start + most] for start in range(0, len(group), most)):
-            rows, longest_reply = rows + len(part), max(longest_reply, reply)
-            if wave and (rows > MOST_ROWS or (len(wave) + 1) * prompt + rows * longest_reply > budget):
-                yield wave
-                wave, rows, longest_reply = [], len(part), reply
+            cache = (len(wave) + 1) * prompt + (rows + len(part)) * max(longest_reply, reply)
+            if wave and (rows + len(part) > MOST_ROWS or cache > budget):
+                yield wave, longest_reply
+                wave, rows, longest_reply = [], 0, 0
             wave.append(part)
+            rows, longest_reply = rows + len(part), max(longest_reply, reply)
     if wave:
-        yield wave
+        yield wave, longest_reply
+
+
+def _stretch(groups: Sequence[list[Row]], budget: int) -> int:
+    """How far rows go before those that have not ended are gathered into new waves.
+
+    Room for every row's whole budget would make waves small, and each would wait for its own longest row. A row that
+    goes on is read again, so each stretch is three times all before it.
+    """
+    room = (budget - len(groups) * max(len(group[0].context) for group in groups)) // sum(map(len, groups))
+    return max(room, SHORTEST_STRETCH, 3 * len(groups[0][0].token_ids))

@@ -21,18 +21,17 @@ class Lane:
     parent: int  # the slot that holds all but its last token
 
 
-def decode(model: Model, groups: Sequence[list[Row]], token_sampler: TokenSampler) -> None:
-    """Run every row of every group to its end."""
-    requests = [rows[0].request for rows in groups]
-    head, trie = model.get_output_embeddings(), Trie([request.token_ids for request in requests], model.device)
+def decode(model: Model, groups: Sequence[list[Row]], token_sampler: TokenSampler, stretch: int) -> None:
+    """Run every row of every group to its end, or for `stretch` tokens."""
+    head, trie = model.get_output_embeddings(), Trie([rows[0].context for rows in groups], model.device)
     with our_attention(model):
         prefill = Prefill(trie)
         hidden = hidden_states(model, trie.token_ids, trie.positions, prefill)[[path[-1] for path in trie.paths]]
-        cache = Cache(prefill, sum(map(len, groups)), max(request.max_tokens for request in requests))
+        cache = Cache(prefill, sum(map(len, groups)), stretch)
         lanes = [Lane(rows, prompt, prompt) for prompt, rows in enumerate(groups)]
-        while True:
+        for drawn in range(1, stretch + 1):
             token_sampler.extend(head(hidden), [lane.rows for lane in lanes])
-            if not (lanes := _branch(lanes)):
+            if drawn == stretch or not (lanes := _branch(lanes)):
                 return
             cache.next_step([lane.parent for lane in lanes], [lane.prompt for lane in lanes])
             leaders = [lane.rows[0] for lane in lanes]

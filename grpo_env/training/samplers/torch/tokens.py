@@ -21,6 +21,14 @@ class Row:
     logprobs: list[float] = field(default_factory=list)
     finish: Finish | None = None
 
+    @property
+    def context(self) -> tuple[int, ...]:
+        return (*self.request.token_ids, *self.token_ids)
+
+    @property
+    def tokens_left(self) -> int:
+        return self.request.max_tokens - len(self.token_ids)
+
     def sample(self) -> Sample:
         assert self.finish
         return Sample(tuple(self.token_ids), tuple(self.logprobs), self.finish)
@@ -39,33 +47,34 @@ class TokenSampler:
         if logprobs[:, 0].isnan().any():
             raise RunError("the model's logits are not finite. Resume from a checkpoint with a lower --learning-rate.")
         real = logprobs[:, : self._source.vocabulary]
-        tokens = self._draw(real.exp()[lane_of_row]) if self._sampling.temperature else real.argmax(-1)[lane_of_row]
+        tokens = self._draw(real.exp(), lane_of_row) if self._sampling.temperature else real.argmax(-1)[lane_of_row]
         for row, token, logprob in zip(rows, tokens.tolist(), logprobs[lane_of_row, tokens].tolist(), strict=True):
             row.token_ids.append(token)
             row.logprobs.append(logprob)
             row.finish = self._finish(row)
 
-    def _draw(self, probs: Tensor) -> Tensor:
+    def _draw(self, probs: Tensor, lane_of_row: Tensor) -> Tensor:
         """Top-p without a sort: draw from everything, and draw again where the token was outside the nucleus.
 
         A token is in the nucleus when the tokens likelier than it hold less than top_p. A rejected token also rules
         out all that are no likelier, so few rounds are needed.
         """
-        tokens = self._invert(probs)
+        tokens = self._invert(probs, lane_of_row)
         if self._sampling.top_p < 1:
+            probs = probs[lane_of_row]
             limit, pending = self._sampling.top_p * probs.sum(-1), torch.arange(len(probs), device=probs.device)
             while len(pending):
                 probs = probs * (probs > probs.gather(1, tokens[pending]))
                 outside = probs.sum(-1) >= limit[pending]
                 pending, probs = pending[outside], probs[outside]
-                tokens[pending] = self._invert(probs)
+                tokens[pending] = self._invert(probs, torch.arange(len(probs), device=probs.device))
         return tokens.flatten()
 
-    def _invert(self, probs: Tensor) -> Tensor:
-        """One token for each row, in proportion to `probs`, by inverting the cumulative distribution."""
+    def _invert(self, probs: Tensor, lane_of_row: Tensor) -> Tensor:
+        """One token for each row, in proportion to its lane's `probs`. A lane's are summed once, for all its rows."""
         cumulative = probs.cumsum(-1)
-        above_zero = 1 - torch.rand(len(probs), 1, generator=self._generator).to(probs)
-        return torch.searchsorted(cumulative, above_zero * cumulative[:, -1:])
+        above_zero = 1 - torch.rand(1, len(lane_of_row), generator=self._generator).to(probs)
+        return torch.searchsorted(cumulative, above_zero * cumulative[:, -1:]).T.gather(1, lane_of_row[:, None])
 
     def _finish(self, row: Row) -> Finish | None:
         if row.token_ids[-1] in self._sampling.end_ids:
@@ -75,4 +84,4 @@ class TokenSampler:
             tail = self._source.tokenizer.decode(row.token_ids[-reach:], clean_up_tokenization_spaces=False)
             if any(string in tail for string in stop):
                 return "stop"
-        return "length" if len(row.token_ids) >= row.request.max_tokens else None
+        return "length" if row.tokens_left <= 0 else None
