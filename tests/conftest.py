@@ -10,6 +10,7 @@ from tests.needs import backend_or_skip, need
 
 os.environ.setdefault("DOCKER_HOST", "unix:///nonexistent/docker.sock")  # tests use only an engine named for them
 os.environ["WANDB_MODE"] = "offline"
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the models are tiny, and tests run side by side
 
 
 @pytest.fixture(scope="session")

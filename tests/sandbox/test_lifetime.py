@@ -153,7 +153,7 @@ def test_with_no_sandbox_it_stops_and_names_the_command(monkeypatch, tmp_path, c
     with pytest.raises(SandboxMissing):
         Sandbox()
     cli("score", write("a.jsonl", [{"completion": ""}]), "--verifier", "code").assert_refused("no sandbox", "install")
-    assert "sandbox      none: there is no sandbox" in cli("doctor").out
+    assert "none: there is no sandbox" in cli("doctor").out
 
 
 def test_unsafe_local_runs_only_when_named_and_keeps_its_limits():

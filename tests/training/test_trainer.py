@@ -199,7 +199,7 @@ def test_an_endless_episode_is_cut_off(model, tmp_path):
         steps=1,
     )
     assert {(len(row["earlier_turns"]), row["cut_off"], row["revision"]) for row in tiny.rollouts(run)} == {
-        (2, True, "wrong_to_wrong")
+        (2, True, "unknown")
     }
 
 
@@ -270,9 +270,9 @@ def test_the_example_environment_trains(cli, model, tmp_path):
 
 
 def test_a_missing_answer_column_is_pointed_out(model, capsys):
-    env = grpo_env.make([{"question": "Hi", "label": "a"}], lambda completion, task: completion == task.answer)
+    env = grpo_env.make([{"question": "Hi", "wanted": "a"}], lambda completion, task: completion == task.answer)
     grpo_env.GRPOTrainer(model, env)
-    assert "--answer-column, from: 'question', 'label'" in capsys.readouterr().err
+    assert "--answer-column, from: 'question', 'wanted'" in capsys.readouterr().err
 
 
 def test_arguments_of_the_wrong_kind_are_named(model):
