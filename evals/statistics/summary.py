@@ -122,6 +122,8 @@ class Summariser:
             notes.append("The prompt asks for it.")
         if name in self._verifiers or any(map(asks, self._verifiers)):
             notes.append("The reward pays for it, or against it.")
+        if name in REVISIONS:
+            notes.append("It counts only first answers that a trace calls so. An intervention finds the rest.")
         if name != "r1_words":
             notes.append(self._phrases.warning(name))
         if missing := int(np.isnan(table.count(name)).sum()) if name != "cut_off" else 0:

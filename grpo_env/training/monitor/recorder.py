@@ -12,6 +12,7 @@ from grpo_env.environments.tools.toolbox import Toolbox
 from grpo_env.environments.wrapper import layers
 from grpo_env.errors import RunError
 from grpo_env.evals.analysis import Analyst
+from grpo_env.evals.statistics.intervention import effect, headline
 from grpo_env.evals.traces import Trace
 from grpo_env.registry.host import PluginHost
 from grpo_env.runs.folder import Run
@@ -83,6 +84,7 @@ class Recorder:
         if self._world.is_writer:
             with self._writing():
                 self._run.write_intervention(gathered)
+            notice(f"intervention: {headline(effect(gathered))}")
 
     def metrics(self, metrics: Metrics, is_late: bool = False) -> None:
         """Late metrics join the line that their step already has."""

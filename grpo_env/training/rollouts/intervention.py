@@ -33,7 +33,7 @@ def intervene(
 ) -> list[Intervention]:
     """One record for each rollout that has a verdict, but for those where a forced answer could not be scored."""
     scored = [rollout for rollout in rollouts if rollout.reward.correct is not None]
-    plans = [_plan(rollout, codec, max_new_tokens) for rollout in scored]
+    plans = [_plan(rollout, env.template_for(rollout.episode.task).stop, codec, max_new_tokens) for rollout in scored]
     asked = [(rollout.episode.task, forced) for rollout, plan in zip(scored, plans, strict=True) for forced in plan]
     requests = list(dict.fromkeys(forced.request for _, forced in asked))
     samples = sampler.sample(requests, Sampling(0.0, 1.0, codec.end_ids), seed=0) if requests else []
@@ -53,7 +53,7 @@ def intervene(
     return records
 
 
-def _plan(rollout: Rollout, codec: Codec, max_new_tokens: int) -> list[_Forced]:
+def _plan(rollout: Rollout, stops: Sequence[str], codec: Codec, max_new_tokens: int) -> list[_Forced]:
     """A cut before the first reflection, and one at the last sentence's start within each share of the thinking."""
     reply, prompt = rollout.episode.actions[-1], codec.prompt(rollout.episode.task)
     if not (doubts := reflection(reply)):
@@ -73,7 +73,7 @@ def _plan(rollout: Rollout, codec: Codec, max_new_tokens: int) -> list[_Forced]:
         length = max(0, len(reply[:place].rstrip()) - len(prompt.opening))
         count = bisect.bisect_left(range(len(sampled)), length, key=lambda n: len(codec.decode(sampled[:n])))
         kept = prompt.opening + codec.decode(sampled[:count])
-        cue, stop = _cue(kept, reply, prompt_text(prompt.messages))
+        cue, stop = _cue(kept, reply, prompt_text(prompt.messages) + "".join(stops))
         token_ids = (*prompt.token_ids, *sampled[:count], *codec.encode(cue))
         budget = min(ANSWER_TOKENS if stop else max_new_tokens, codec.context - len(token_ids))
         if budget < 1:
@@ -82,13 +82,13 @@ def _plan(rollout: Rollout, codec: Codec, max_new_tokens: int) -> list[_Forced]:
     return plan
 
 
-def _cue(kept: str, reply: str, prompt: str) -> tuple[str, tuple[str, ...]]:
-    """The words that lead to an answer in this trace's own format, and the strings that end one."""
+def _cue(kept: str, reply: str, asked: str) -> tuple[str, tuple[str, ...]]:
+    """The words that lead to an answer, in the trace's format or the one asked for, and the strings that end one."""
     is_thinking = "</think>" not in kept and "think>" in reply
-    if "<answer>" in reply or "<answer>" in prompt:
+    if "<answer>" in reply or "answer>" in asked:
         own = re.search(r"\s*</think>\s*<answer>", reply)
         return (own[0] if own else "</think><answer>") if is_thinking else "\n<answer>", ("</answer>",)
     closing = "\n</think>\n\n" if is_thinking else "\n\n"
     if "```" in reply:
         return closing + "```", ()
-    return closing + ("The final answer is \\boxed{" if "\\boxed" in reply + prompt else "The answer is"), ("\n",)
+    return closing + ("The final answer is \\boxed{" if "\\boxed" in reply + asked else "The answer is"), ("\n",)

@@ -1,5 +1,5 @@
 import grpo_env
-from grpo_env import Task
+from grpo_env import Task, Template
 from grpo_env.environments.episode import Episode
 from grpo_env.evals.statistics.intervention import effect
 from grpo_env.training.model.loading import ModelSource
@@ -39,6 +39,15 @@ def test_a_trace_is_cut_before_its_first_reflection_and_answered_from_there(mode
     assert (found.traces, found.reflecting) == (4, 3)
     assert found.shares["wrong to right"].value == found.shares["right to wrong"].value == 1 / 3
     assert [share.value for share in found.already_right.values()] == [0, 0, 0.5, 0.5]
+
+
+def test_a_trace_that_never_reached_its_answer_is_cued_in_the_format_of_the_template(model):
+    env = grpo_env.Environment([Task("a", "What?", "7")], "exact", template=Template("{prompt}", stop=("</answer>",)))
+    codec, [task], reply = Codec(ModelSource(model), env), env.tasks, "<think>It is 7. Let me check again. It is"
+    token_ids = codec.prompt(task).token_ids + codec.encode(reply)
+    rollout = Rollout(token_ids, (), (), Episode(task, [reply]), env.score([reply], [task])[0])
+    [row] = intervene([rollout], env, codec, SaysItsLastDigit(codec), 64)
+    assert row.cuts[0].answer == "</think><answer>7</answer>"
 
 
 def test_eval_cuts_a_real_models_traces(cli, model, write, tmp_path):
