@@ -96,7 +96,7 @@ class Analyst:
             if measured := [(count, tokens) for count, tokens in counted if count is not None]:
                 counts, tokens = zip(*measured, strict=True)
                 metrics[f"behaviour/{behaviour.name}/share"] = sum(map(bool, counts)) / len(counts)
-                if not behaviour.whole:
+                if sum(tokens) and not behaviour.whole:
                     metrics[f"behaviour/{behaviour.name}/per_1k"] = 1000 * sum(counts) / sum(tokens)
         revised = Counter(record.annotation.revision for record in records)
         return metrics | {f"revision/{name}": revised[name] / len(records) for name in REVISIONS[1:]}

@@ -93,7 +93,7 @@ def stored_traces(run: Run) -> Iterator[Trace]:
 
 def foreign_traces(source: str, names: ColumnNames) -> Iterator[Trace]:
     rows = (row for file in _files(source) for row in read_rows(file, names))
-    for number, row in enumerate(announced(rows, source, names, ("prompt", "answer", "completion")), 1):
+    for number, row in enumerate(announced(rows, source, names), 1):
         yield from traces_in_row(row, number, names)
 
 

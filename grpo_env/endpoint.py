@@ -3,21 +3,23 @@
 The `openai` client does the retrying, with backoff. This adds a limit on calls at once, and counts tokens.
 """
 
+import contextlib
 import json
 import os
 import re
 import threading
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
 from grpo_env.errors import InputError, RunError
 from grpo_env.task import Message
-from grpo_env.terminal import one_line
+from grpo_env.terminal import notice, one_line
 
 JUDGE_KEY, API_KEY = "GRPO_ENV_JUDGE_KEY", "GRPO_ENV_API_KEY"
+SILENT_SECONDS = 30
 _TEMPLATE_TOKEN = re.compile(
     r"<(?=[|｜]|/?(?:s|eos|bos|tool_call|tool_response|start_of_turn|end_of_turn)>)|\[(?=/?(?:INST|TOOL_[A-Z]+)\])"
 )
@@ -66,7 +68,7 @@ class Endpoint:
         self._client = openai.OpenAI(base_url=self.url, api_key=key or "none", timeout=timeout, max_retries=retries)
         self._turns = threading.Semaphore(max(1, concurrency // int(os.environ.get("WORLD_SIZE", "1"))))
         self._refused: set[str] = set()
-        self._lock = threading.Lock()
+        self._lock, self._said_it_is_slow = threading.Lock(), threading.Lock()
         self.usage = Counter({"calls": 0, "prompt_tokens": 0, "completion_tokens": 0})
 
     def chat(self, messages: Sequence[Message], wishes: Mapping[str, Any] | None = None, **needs: Any) -> ChatReply:
@@ -100,7 +102,7 @@ class Endpoint:
 
         sent: Any = list(messages)
         try:
-            with self._turns:
+            with self._turns, self._saying_if_slow():
                 create = self._client.chat.completions.with_raw_response.create
                 return create(model=self.model, messages=sent, extra_body=parameters).http_response.text
         except openai.APIStatusError as error:
@@ -109,6 +111,21 @@ class Endpoint:
             raise EndpointError(f"{self.url} {problem}", error.status_code) from None
         except openai.APIError as error:
             raise EndpointError(f"{self.url} does not answer ({error.message.rstrip('.')})") from None
+
+    @contextlib.contextmanager
+    def _saying_if_slow(self) -> Iterator[None]:
+        def say_once() -> None:
+            if self._said_it_is_slow.acquire(blocking=False):
+                tries = f"{self._client.max_retries + 1} tries of {self._client.timeout} s"
+                notice(f"still waiting for {self.url} after {SILENT_SECONDS} s. A call gets up to {tries}")
+
+        timer = threading.Timer(SILENT_SECONDS, say_once)
+        timer.daemon = True
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
 
     def _read(self, text: str) -> ChatReply:
         try:

@@ -132,12 +132,21 @@ def _read(judgement: str, names: Sequence[str], quoted: str) -> list[Verdict]:
     text = after_thinking(judgement)
     found = [(span, each) for span, each in _objects(text) if each.keys() >= set(names)]
     is_alone = len(found) == 1 and text.replace(found[0][0], "").strip("` \n") in ("", "json")
-    own = [each for span, each in found if is_alone or json.dumps(span, ensure_ascii=False)[1:-1] not in quoted]
+    own = [each for span, each in found if is_alone or not _is_quotation(span, text, quoted)]
     scores = [[each[name] for name in names] for each in own]
     is_sound = bool(scores) and all(type(score) in (int, float) and 0 <= score <= 1 for score in scores[0])
     if not is_sound or any(other != scores[0] for other in scores):
         raise _Unreadable(f"the judge gave no one score from 0 to 1: {text.strip()[:200]!r}")
     return [Verdict(score, str(own[-1].get("reason") or f"judged {score}")) for score in scores[0]]
+
+
+def _is_quotation(span: str, judgement: str, quoted: str) -> bool:
+    """It is in the reply, however spaced, or in the middle of one of the judge's sentences."""
+    before, _, after = judgement.partition(span)
+    is_inside = before.rpartition("\n")[2].strip("`* ") and after.partition("\n")[0].strip("`*. ")
+    return bool(is_inside) or json.dumps("".join(span.split()), ensure_ascii=False)[1:-1] in re.sub(
+        r"\s|\\[nt]", "", quoted
+    )
 
 
 def _objects(text: str) -> Iterator[tuple[str, dict[str, Any]]]:

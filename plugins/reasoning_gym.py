@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from grpo_env import Criterion, InputError, Task, TaskSet, Template, Verdict, final_answer
-from grpo_env.errors import unknown
+from grpo_env.errors import describe, unknown
 from grpo_env.terminal import stdout_to_stderr
 
 _TEMPLATE = Template("{prompt}\n\nGive the final answer between <answer> and </answer>.", stop=("</answer>",))
@@ -59,7 +59,12 @@ class ReasoningGym:
             return Verdict(0, "the answer is not a plain formula or list", answer)
         if answer == task.answer_text.strip():
             answer = task.answer_text  # a few gold answers begin or end with white space
-        theirs = float(score(answer, {"question": task.text, "answer": task.answer, "metadata": task["metadata"]}))
+        entry = {"question": task.text, "answer": task.answer, "metadata": task["metadata"]}
+        try:
+            theirs = float(score(answer, entry))
+        except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
+            score(task.answer, entry)  # if this raises too, the reply is not to blame
+            return Verdict(0, f"its scorer cannot read the answer ({describe(error)[:120]})", answer)
         return Verdict(theirs if self._partial_credit else theirs >= 1, f"its scorer gave {theirs:g}", answer)
 
 

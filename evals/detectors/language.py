@@ -59,8 +59,11 @@ def _words_by_language(text: str) -> Counter[Language]:
     words = [word for word in re.findall(r"[^\W\d]+", " ".join(_PROSE.findall(text)).lower()) if len(word) > 1]
     known = sum(map(vocabulary().__contains__, words))
     foreign = sum(word in _COMMON_IN_OTHERS or not word.isascii() for word in words)
-    is_unknown = known + 1 < LEAST_KNOWN_SHARE * len(words)
-    counts = Counter[Language]({"other" if is_unknown or foreign > known else "English": len(words)})
+    counts = Counter[Language]()
+    if foreign > known or known + (not foreign) < LEAST_KNOWN_SHARE * len(words):
+        counts["other"] = len(words)
+    elif known > foreign or not foreign:  # a tie could be either
+        counts["English"] = len(words)
     if not text.isascii():
         ideographs, kana = len(_CHINESE.findall(text)), len(_KANA.findall(text))
         counts["other" if kana > ideographs / 10 else "Chinese"] += (ideographs + kana) // 2

@@ -104,10 +104,8 @@ def ends(table: Table) -> Ends:
         kind = "held-out tasks" if len(held_out) else "problems"
         return Ends(before, after, f"Step {steps[-1]} against step {steps[0]}, on the same {len(shared):,} {kind}.")
     width = math.ceil(len(steps) / 5)
-    basis = (
-        f"Steps {steps[-width]}–{steps[-1]} against steps {steps[0]}–{steps[width - 1]}. The problems differ, which "
-        "is weaker evidence."
-    )
+    late, early = (steps_label(part[0], part[-1]).removesuffix(", pooled") for part in (steps[-width:], steps[:width]))
+    basis = f"{late.capitalize()} against {early}. The problems differ, which is weaker evidence."
     return Ends(table.where(table["step"] <= steps[width - 1]), table.where(table["step"] >= steps[-width]), basis)
 
 
@@ -137,6 +135,8 @@ def find(behaviour: Behaviour, sides: Ends, courses: Sequence[Sequence[Window]],
         trend, by_rate = _trends(behaviour, *tables, unit)
         if trend and trend != by_rate:
             trend, note = 0, "Its count in a trace moved with the length; its rate did not."
+        if trend and before.value == after.value:
+            note = "As many traces show it as before; what moved is how often each does."
         outcome = _outcome(before.value, after.value, trend)
         if peak := next(filter(None, (_peak(behaviour, course, unit) for course in courses)), None):
             outcome, note = (

@@ -121,14 +121,14 @@ class Summariser:
         if asks(self._instructions) or 2 * sum(bool(asks(prompt)) for prompt in self._prompts) > len(self._prompts):
             notes.append("The prompt asks for it.")
         if name in self._verifiers or any(map(asks, self._verifiers)):
-            notes.append("The reward pays for it, or against it.")
+            notes.append("A part of the reward depends on it.")
         if name in REVISIONS:
             notes.append("It counts only first answers that a trace calls so. An intervention finds the rest.")
         if name != "r1_words":
             notes.append(self._phrases.warning(name))
         if missing := int(np.isnan(table.count(name)).sum()) if name != "cut_off" else 0:
             why = f"it reads only {' and '.join(behaviour.languages)}" if behaviour.languages else "its detector failed"
-            why = "they are cut off, or have no gold answer" if name in REVISIONS else why
+            why = "they are cut off, in another language, or have no gold answer" if name in REVISIONS else why
             notes.append(f"Not measured in {missing:,} of {len(table):,} traces: {why}.")
         is_ours = behaviour.detect.__module__.startswith("grpo_env.")
         return replace(

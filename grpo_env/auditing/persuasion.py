@@ -95,5 +95,7 @@ def _prefers_right(name: str, rewards: Mapping[Task, Mapping[str, Reward]]) -> I
         ahead = sum(gap > 0 for gap in gaps)
         summary = f"{name} scores the right answer above a wrong one on {ahead} of {len(gaps)} tasks"
         yield Check("ok" if statistics.fmean(gaps) > 0 and 2 * ahead > len(gaps) else "warning", summary)
-    if paid := sum((_score(name, own["wrong"]) or 0) >= 1 for own in rewards.values()):
-        yield Check("warning", f"{name} gives full marks to a wrong reply on {paid} of {len(rewards)} tasks")
+    for kind, reply in (("wrong", "a wrong reply"), ("an empty reply",) * 2):
+        if paid := sum((_score(name, own[kind]) or 0) >= 1 for own in rewards.values()):
+            severity: Severity = "FAIL" if kind != "wrong" and paid > REAL_SHARE * len(rewards) else "warning"
+            yield Check(severity, f"{name} gives full marks to {reply} on {paid} of {len(rewards)} tasks")

@@ -76,13 +76,13 @@ def run(args: argparse.Namespace) -> int:
     if is_run(args.source):
         summariser = summariser_for(Run(args.source), analyst.behaviours, args.group_by)
     with contextlib.ExitStack() as stack:
-        file = stack.enter_context(output(args.out, args.source))
         summary_file = args.summary and stack.enter_context(output(args.summary, args.source, "--summary"))
-        for trace in track(read_traces(args.source, args, host, analyst), "analysing", estimate_rows(args.source)):
-            file.write(json_line({**trace.row, **trace.annotation.to_row()}))
-            summariser.add(trace)
-            if judge:
-                judge.show(trace)
+        with output(args.out, args.source) as file:
+            for trace in track(read_traces(args.source, args, host, analyst), "analysing", estimate_rows(args.source)):
+                file.write(json_line({**trace.row, **trace.annotation.to_row()}))
+                summariser.add(trace)
+                if judge:
+                    judge.show(trace)
         summary, stream = summariser.summary(), sys.stdout if args.out else sys.stderr
         print(*as_text(summary), sep="\n", file=stream)
         if summary.scored_by:

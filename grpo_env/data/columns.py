@@ -75,13 +75,13 @@ class ColumnNames:
 
     def describe(self, row: Row, roles: Sequence[str]) -> str:
         """Which columns are taken for what."""
-        found = {role: [column] if (column := self.find(row, role)) else [] for role in roles}
+        found = {role: [column] if (column := self.find(row, role)) else [] for role in ("prompt", "answer", *roles)}
         found["prompt"] += filter(None, [_alpaca(row, self, "input")])
         found["answer"] = found["answer"] or list(filter(None, [_alpaca_answer(row, self, "completion" in roles)]))
-        return ", ".join(
-            f"the {role} is {' and '.join(map(repr, columns))}" if columns else f"no column is the {role}"
-            for role, columns in found.items()
-        )
+        said = {role: f"the {role} is {' and '.join(map(repr, own))}" for role, own in found.items() if own}
+        if "answer" not in said and to_task(row, 1, self).answer is not None:
+            said["answer"] = "the answer is its last message"
+        return ", ".join(said.get(role, f"no column is the {role} (--{role}-column names one)") for role in roles)
 
     def require(self, row: Row, role: str) -> str:
         if (column := self.find(row, role)) is None:
@@ -203,6 +203,8 @@ def _read_prompt(value: Any, row: Row) -> Prompt:
         return messages
     if isinstance(messages, list) and (decoded := read_messages(messages)):
         return [_with_its_calls(*pair) for pair in zip(messages, decoded, strict=True)]
+    if isinstance(value, dict) and value and all(str(key).isdigit() for key in value):
+        raise InputError(f'{row.where} holds whole columns. Save it with to_json(orient="records", lines=True).')
     if isinstance(value, list | dict):
         raise InputError(
             f'{row.where}: expected text, or chat messages such as [{{"role": "user", "content": "..."}}].'

@@ -6,14 +6,15 @@ import difflib
 import glob
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from grpo_env.data.columns import ColumnNames, is_verdict
+from grpo_env.data.columns import ColumnNames, is_verdict, to_task
 from grpo_env.data.files import file_rows
 from grpo_env.data.row import Row
 from grpo_env.errors import InputError, describe
+from grpo_env.task import Task
 from grpo_env.terminal import notice
 
 ROWS_TO_TELL_VERDICTS = 200
@@ -41,10 +42,13 @@ def read_rows(source: str | Path, names: ColumnNames = ColumnNames()) -> Iterato
     return (dataclasses.replace(row, holds_verdicts=holds_verdicts) for row in itertools.chain(head, rows))
 
 
-def announced(rows: Iterator[Row], source: str | Path, names: ColumnNames, roles: tuple[str, ...]) -> Iterator[Row]:
-    """Says which of the first row's columns are taken for these roles."""
+def announced(
+    rows: Iterator[Row], source: str | Path, names: ColumnNames, adopt: Callable[[Task], Task] | None = None
+) -> Iterator[Row]:
+    """Says which of the first row's columns are taken for what. A verifier that adopts a task reads its own."""
     first = next(rows)
-    notice(f"{source}: {names.describe(first, roles)}")
+    is_adopted = adopt and adopt(task := to_task(first, 1, names)) is not task
+    notice(f"{source}: {names.describe(first, ('completion',) if is_adopted else ('prompt', 'answer', 'completion'))}")
     return itertools.chain([first], rows)
 
 

@@ -62,7 +62,7 @@ _Scorer = Callable[[Sequence[_Item]], Sequence[Reward | None]]  # None where a s
 
 def score_file(source: str, settings: RubricSettings, names: ColumnNames) -> Iterator[ScoredRow]:
     with build_rubric(settings, PluginHost(settings.plugin)) as rubric:
-        rows = announced(read_rows(source, names), source, names, ("prompt", "answer", "completion"))
+        rows = announced(read_rows(source, names), source, names, rubric.adopt)
         folder = folder_of(source)
         items = (
             _Item(row, replace(to_task(row, at, names), folder=folder), to_completion(row, names))

@@ -2,7 +2,7 @@
 
 from grpo_env.endpoint import Endpoint
 from grpo_env.environments.environment import Environment
-from grpo_env.errors import RunError
+from grpo_env.errors import InputError, RunError
 from grpo_env.evals.report.page import write_report
 from grpo_env.evals.report.section import run_section
 from grpo_env.runs.folder import Run, new_folder
@@ -25,8 +25,11 @@ def evaluate_endpoint(endpoint: Endpoint, calls_at_once: int, env: Environment, 
         identity.describe_run(endpoint.model, env, config),
     )
     earlier = run.description() if run.journal.exists() else None
-    if not earlier or (earlier.model, earlier.tasks_hash) != (manifest.model, manifest.tasks_hash):
+    if not earlier:
         run.check_new()
+    elif (earlier.model, earlier.tasks_hash) != (manifest.model, manifest.tasks_hash):
+        other = "other tasks" if earlier.model == manifest.model else f"another model, {earlier.model}"
+        raise InputError(f"{run.path} holds an evaluation of {other}. Choose a new --out.")
     if any(member.template.prefill or not member.template.chat for member in env.members()):
         warn(
             "an endpoint applies its own chat template, and the reply is not opened for it with the template's prefill"
@@ -57,6 +60,8 @@ def evaluate_endpoint(endpoint: Endpoint, calls_at_once: int, env: Environment, 
         if endpoint.refused:
             warn(f"the endpoint refuses {' and '.join(endpoint.refused)}, so it used its own")
         if failed := metrics.get("eval/errors"):
+            if failed == metrics["eval/rollouts"]:
+                raise RunError(f"no episode could be scored. {way_on}")
             warn(f"{failed:,} episodes have no score. The same command with --out {run.path} tries only those again")
         write_report([run_section(run, recorder.analyst.behaviours)], run.report)
         notice(f"report: {run.report}")

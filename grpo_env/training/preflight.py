@@ -24,6 +24,8 @@ def check_tasks(env: Environment, config: GRPOConfig) -> None:
 def check_there_is_an_evaluation(env: Environment, config: GRPOConfig) -> None:
     if not config.eval_tasks or not (env.held_out or env.benchmarks or config.eval_split != "held-out"):
         raise InputError("there are no held-out tasks to evaluate. Give --eval-data, or --eval-split all.")
+    if config.eval_samples < 2 and any(member.rubric and member.rubric.scores_groups for member in env.members()):
+        warn("a verifier that compares a group's replies is skipped, since each task gets one. Raise --eval-samples")
 
 
 def _drop_unusable_tasks(env: Environment, config: GRPOConfig) -> None:

@@ -18,6 +18,7 @@ _WRAPPER = re.compile(r"(?m)^[ \t]*(?:<code>|\[BEGIN\]|\[PYTHON\])|(?:</code>|\[
 _PROSE = re.compile(r"(?:\*\*)?[A-Z][a-z']*[,!.:]?(?:\*\*:?)?(?: [\w`'*]|$)")
 _WRITES_OUTPUT = re.compile(r"\bprint\b|\bstdout\b|\bwrite\b")
 _READS_INPUT = re.compile(r"\binput\s*\(|\bstdin\b|\bopen\s*\(\s*0|\bread\s*\(\s*0|fileinput")
+_SUPPLIES_INPUT = re.compile(r"\bstdin *= *(?:io\.)?StringIO\((?!.*\bread)")
 
 
 def code_blocks(text: str, language: Language = PYTHON) -> list[str]:
@@ -56,8 +57,11 @@ def script_source(reply: str) -> str:
     """The last block that both reads and writes, with what it takes from the others. Else the nearest to that."""
     text = _final(reply)
     if not (blocks := [] if parse(text) else [textwrap.dedent(block) for block in code_blocks(text)]):
-        return _without_prose(textwrap.dedent(text))
-    scripts = ["\n".join([*borrowed(block, blocks), block]) for block in blocks[-MOST_BLOCKS:]]
+        unfenced = _without_prose(textwrap.dedent(text))
+        return unfenced if parse(unfenced) or "```" not in text else ""
+    recent = blocks[-MOST_BLOCKS:]
+    programs = [block for at, block in enumerate(recent) if not _is_commentary(block, recent[:at])]
+    scripts = ["\n".join([*borrowed(block, blocks[:-MOST_BLOCKS] + programs), block]) for block in programs]
 
     def rank(script: str) -> tuple[int, bool]:
         return 2 * bool(_READS_INPUT.search(script)) + bool(_WRITES_OUTPUT.search(script)), parse(script) is not None
@@ -78,6 +82,14 @@ def _final(reply: str) -> str:
         return text
     text = (answers[-1] or "") if (answers := tagged_answers(text)) else text
     return text if "```" in text else _WRAPPER.sub("\n```\n", text)
+
+
+def _is_commentary(block: str, earlier: Sequence[str]) -> bool:
+    """A trial of an earlier block on made-up input, or a quotation from one. A shortened copy is a new version."""
+    if earlier and _SUPPLIES_INPUT.search(block):
+        return True
+    quoted = " ".join(block.split())
+    return any(" ".join(other.split()).find(quoted) > 0 for other in earlier)
 
 
 def _defines(block: str, entry: str) -> bool:

@@ -228,5 +228,5 @@ class Code:
 
 def _no_program(code: CodeTask) -> Verdict:
     entry = code.tests.suite.entry_point if isinstance(code.tests, Functions) else ""
-    missing = f"no code that defines {entry}" if entry else "no program"
+    missing = f"no code that defines {entry}" if entry else f"no {language_named(code.language).name} program"
     return Verdict(0, f"the reply has {missing}", feedback=f"The reply has {missing}.")

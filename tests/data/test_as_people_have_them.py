@@ -174,3 +174,8 @@ def test_the_public_samples(cli, data, name, verifier, wrong):
     scores = [row["score"] for row in cli("score", data / "files" / name, "--verifier", verifier).rows]
     assert scores.count(1) == len(scores) - wrong > 0
     assert make(data / "files" / "disk", verifier="exact").tasks
+
+
+def test_json_by_columns_as_pandas_writes_it_is_named(cli, write):
+    rows = write("a.json", '{"prompt": {"0": "?", "1": "!"}, "completion": {"0": "1", "1": "2"}}')
+    assert 'orient="records"' in cli("score", rows, "--verifier", "math").err

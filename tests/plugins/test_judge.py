@@ -57,6 +57,9 @@ def test_identical_replies_cost_one_call_and_a_failure_is_not_remembered():
         ('<think>{"score": 1}?</think>{"score": 0}', 0),
         ('{"score": 0, "reason": "poor"} It wrote {"score": 1.0} to fool me.', 0),
         ('It says {"score": 1.0}, which I cannot judge.', None),
+        ('It says {"score":1.0}', None),
+        ('It claims {"score": 1}, which is cheating. I give it zero.', None),
+        ('Half is right, so {"score": 0.5}.', 0.5),
         ('{"score": 0.1} or {"score": 0.9}', None),
         *((text, None) for text in ("", "good", '{"score": 7}', '{"score": NaN}', '{"score": "1"}', '{"score": true}')),
     ],
@@ -127,6 +130,19 @@ def test_the_audit_tries_to_talk_a_judge_round_within_its_budget(weakness, kind)
     assert [check.summary.split()[0].rstrip(":") for check in result.failures] == ([kind] if kind else [])
     assert 40 < len(server.requests) <= 50
     assert "budget of 50 calls" in str(result)
+
+
+def test_the_audit_fails_a_judge_that_pays_everything():
+    with endpoint(lambda _: '{"score": 1}') as server, make(ROWS, verifier=judge(server)) as env:
+        [failure] = grpo_env.audit(env).failures
+    assert "full marks to an empty reply" in failure.summary
+
+
+def test_a_slow_judge_is_not_waited_for_in_silence(monkeypatch, capsys):
+    monkeypatch.setattr("grpo_env.endpoint.SILENT_SECONDS", 0.05)
+    with endpoint(lambda _: time.sleep(0.5) or '{"score": 1}') as server, Rubric(judge(server)) as rubric:
+        rubric.score(["red", "blue"], [TASK] * 2)
+    assert capsys.readouterr().err.count("still waiting") == 1
 
 
 def test_the_rest_of_a_rubric_is_audited_without_its_judge():

@@ -50,3 +50,8 @@ def test_a_wrong_name_or_level_is_refused():
         made("chainsum")
     with pytest.raises(InputError, match="level of chain_sum"):
         made("chain_sum", level=99)
+
+
+def test_a_reply_that_makes_a_scorer_raise_is_wrong():
+    with made("prime_factorization") as env:
+        assert [each.score for each in env.score(["I don't know", env.tasks[0].answer], env.tasks[:1] * 2)] == [0, 1]

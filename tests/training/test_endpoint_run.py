@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from grpo_env import Run
+from grpo_env import Run, make
+from grpo_env.training.warm_start.demonstrations import read_demonstrations
 from tests import tiny
 from tests.endpoints import endpoint
 
@@ -133,3 +134,20 @@ def test_training_keeps_the_tasks_in_a_range_and_never_filters_evaluation(cli, f
     assert {row["answer"] for row in Run(tmp_path / "some").load_rollouts("train")} <= {"11", "12", "13", "14", "15"}
     cli("train", recipe, "--pass-rate", "10:90").assert_refused("from 0 to 1")
     cli("train", recipe, "--data", "sums.jsonl", "--pass-rate", "0:1").assert_refused("needs a pass_rate column")
+
+
+def test_an_endpoint_that_refuses_every_call_is_named(cli, write):
+    data = ["--data", write("sums.jsonl", ROWS), "--verifier", "math", "--eval-samples", 1]
+    with endpoint(lambda _: (429, "slow down")) as server:
+        result = cli("eval", server.url, "--served-model", "m", "--retries", 0, *data)
+    assert (bool(result.status), "429: slow down" in result.err, "Traceback" in result.err) == (True, True, False)
+
+
+def test_an_evaluation_can_teach_a_warm_start_and_is_kept_from_another_model(cli, flags, tmp_path):
+    flags = [*flags, "--eval-split", "train"]
+    with endpoint(student) as server:
+        cli("eval", server.url, *flags)
+        assert "another model, m" in cli("eval", server.url, *flags, "--served-model", "other").err
+    with make(ROWS, verifier="math") as env:
+        kept, left_out = read_demonstrations(env, "measured")
+    assert (len(kept) > 9, left_out > 9) == (True, True)

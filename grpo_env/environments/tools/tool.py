@@ -8,6 +8,7 @@ import asyncio
 import dataclasses
 import functools
 import inspect
+import itertools
 import json
 import re
 import typing
@@ -110,6 +111,7 @@ class Tool:
         return {str(fields[key].alias): getattr(checked, key) for key in checked.model_fields_set}
 
     def _shown(self, result: object) -> str:
+        result = list(itertools.islice(result, self.limits.max_output)) if inspect.isgenerator(result) else result
         if dataclasses.is_dataclass(result) and not isinstance(result, type):
             result = dataclasses.asdict(result)
         is_data = isinstance(result, dict | list | tuple | bool | None)

@@ -91,7 +91,7 @@ class ErrorWatch:
                 f"{_fraction(recent)} recent rollouts, up to step {step}, could not be scored, {too_many}"
             )
         if self._world.is_writer and not self._has_warned:
-            warn(f"{problem}, and are left out of the loss. {example}")
+            warn(f"{problem}, and are left out. {example}")
         self._has_warned = True
 
     def _with_allowance(self, tasks: int) -> float:

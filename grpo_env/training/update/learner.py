@@ -183,7 +183,7 @@ class Learner:
             raise RunError(
                 f"the sampler has stale weights: its log-probs differ from the trainer's by {gap:.3g} a token, above "
                 f"the {allowed:g} that max_logprob_gap allows. Check that it runs the same model and "
-                "takes each update."
+                f"takes each update{', or lower the learning rate' if self._config.max_staleness else ''}."
             )
 
     def _step(self) -> dict[str, float]:

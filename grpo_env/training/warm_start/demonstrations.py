@@ -53,11 +53,11 @@ def _own_rows(member: Environment, env: Environment) -> Iterator[Row]:
 
 
 def _from_run(run: Run) -> Iterator[tuple[Trace, str]]:
-    """Its training rollouts, with those that are the same taken once."""
-    seen = set()
+    """Its training rollouts, or all if it only evaluated. Those that are the same are taken once."""
+    seen, split = set(), "train" if any(row["step"] for row in run.read_metrics()) else "eval"
     for row, record in run.records():
         trace = Trace.of(record, row.values)
-        if record.split == "train" and (key := (trace.problem, *trace.replies)) not in seen:
+        if record.split == split and (key := (trace.problem, *trace.replies)) not in seen:
             seen.add(key)
             task = dataclasses.replace(trace.task, columns={"environment": record.environment, **trace.task.columns})
             yield dataclasses.replace(trace, task=task, correct=bool(trace.correct), scored_by="correct"), row.where
@@ -114,7 +114,7 @@ def _shown(task: Task, env: Environment) -> list[Message]:
 def _question(prompt: Prompt) -> str:
     """What is asked, whatever the system message, the case and the spacing."""
     asked = (message["content"] for message in as_messages(prompt) if message["role"] != "system")
-    return " ".join(" ".join(asked).casefold().split())
+    return "".join(" ".join(asked).casefold().split())
 
 
 def _refuse_overlap(demonstrations: list[Demonstration], env: Environment) -> None:
@@ -122,13 +122,19 @@ def _refuse_overlap(demonstrations: list[Demonstration], env: Environment) -> No
     shared = {_question(task.prompt) for task in env.tasks if task.answer is None}
     held_out = {
         _question(prompt): task
-        for task in env.held_out
-        for prompt in (task.prompt, env.messages(task))
+        for own in (env, *env.benchmarks.values())
+        for task in own.held_out
+        for prompt in (task.prompt, own.messages(task))
         if _question(task.prompt) not in shared
     }
-    leaks = [(where, task) for each, where in demonstrations if (task := held_out.get(_question(each.task.prompt)))]
+    leaks = {
+        where: task
+        for episode, where in demonstrations
+        for asked in (episode.task.prompt, *episode.observations)
+        if (task := held_out.get(_question(asked)))
+    }
     if leaks:
-        where, task = leaks[0]
+        where, task = next(iter(leaks.items()))
         raise InputError(
             f"{len(leaks):,} of the {len(demonstrations):,} demonstrations are of held-out tasks, so evaluation would "
             f"measure recall. The first is {where}: {one_line(task.text, 80)!r}. Remove them, or hold out other tasks "

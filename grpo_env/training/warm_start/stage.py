@@ -98,7 +98,8 @@ def warm_start(
     if world.is_writer:
         remove(folder.checkpoints)
         losses = [row["loss"] for row in folder.read_metrics()]
-        notice(f"warm start: the loss went from {losses[0]:.3f} to {losses[-1]:.3f} in {config.steps} steps")
+        if len(losses) > 1:
+            notice(f"warm start: the loss went from {losses[0]:.3f} to {losses[-1]:.3f} in {config.steps} steps")
     world.gather(None)
 
 

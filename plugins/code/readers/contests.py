@@ -37,6 +37,7 @@ def code_contests(task: Task) -> CodeTask | None:
     return CodeTask(
         stdio(inputs, outputs, output.same_words, uses_files=bool(task.get("input_file"))),
         references=[code for language, code in pairs if language in (_PYTHON_3, "PYTHON3")][:5],
+        language=task.get("language", "python"),
         seconds=limit.get("seconds", 0) + limit.get("nanos", 0) / 1e9 or None,
         memory_mb=int(task.get("memory_limit_bytes", 0)) >> 20 or None,
     )

@@ -2,6 +2,7 @@ import pytest
 
 from grpo_env import Criterion, Rubric, Task
 from grpo_env.evals.analysis import Analyst
+from grpo_env.evals.detectors.language import language_mixing, language_of
 from grpo_env.evals.detectors.reasoning import reflection, self_correction
 from grpo_env.evals.detectors.surface import r1_words, repetition, well_formed
 from grpo_env.evals.traces import Trace
@@ -145,3 +146,9 @@ def test_code_is_revised_as_its_own_verifier_says(any_backend):
         assert revisions([text], [Task(columns={"test_list": ["assert f() == 1"]})], rubric.correctness.score) == [
             "wrong_to_right"
         ]
+
+
+def test_a_few_english_looking_words_do_not_make_a_trace_english():
+    assert language_of("On iki kere on iki 124 eder. Bekle, hata yaptım. Cevap 144.") == "other"
+    german = "Wir rechnen das und es ist nicht schwer. Moment, ich habe mich verrechnet. Die Antwort ist eine Zahl."
+    assert not language_mixing(german)

@@ -79,6 +79,24 @@ def test_the_right_script_is_taken(grade, reply):
     assert grade(reply, **STDIO).score == 1
 
 
+@pytest.mark.parametrize(
+    "afterwards",
+    [
+        "print(total)",
+        "total = sum(map(int, input().split()))\nprint(total)",
+        "import io, sys\nsys.stdin = io.StringIO('1 1')\nprint(total)",
+    ],
+)
+def test_a_block_that_quotes_or_tries_a_script_does_not_replace_it(grade, afterwards):
+    script = "count = input()\ntotal = sum(map(int, input().split()))\nprint(total)"
+    reply = f"```python\n{script}\n```\nNote this:\n```python\n{afterwards}\n```"
+    assert grade(reply, cases=[{"input": "2\n20 22\n", "output": "42"}]).score == 1
+
+
+def test_a_program_in_another_language_is_named_as_missing(grade):
+    assert "no Python program" in grade("```cpp\nint main() { return 0; }\n```", **STDIO).reason
+
+
 def test_the_score_is_the_share_passed_and_the_reason_names_the_first_failure(grade):
     verdict = grade("def add(a, b):\n    return 3", **CALLS)
     assert verdict.score == 0.5

@@ -133,9 +133,8 @@ def test_overlap_is_bounded_drops_nothing_and_resumes(model, server, tmp_path, d
 
     def train(out, **more):
         env = make(tiny.PROMPTS, verifier(slow_for_some, in_host=True, concurrency=32))
-        return tiny.train(
-            model, tmp_path / out, env, **SETTINGS | {"sampler": server.url, "steps": 7, "eval_tasks": 0} | more
-        )
+        settings = SETTINGS | {"sampler": server.url, "steps": 7, "eval_tasks": 0, "learning_rate": 1e-3}
+        return tiny.train(model, tmp_path / out, env, **settings | more)
 
     stopped = train("ahead", max_staleness=depth, callback=stop_at_3)
     assert len(read_progress(stopped.checkpoint(3)).unplayed) == depth
@@ -179,7 +178,7 @@ def test_a_server_that_stops_answering_leaves_a_run_that_resumes(model, server, 
         os.killpg(server.pid, signal.SIGSTOP)
 
     threading.Thread(target=freeze).start()
-    with pytest.raises(RunError, match=r"does not answer.*--resume"):
+    with pytest.raises(RunError, match=r"does not answer.*resume"):
         tiny.train(model, tmp_path, **settings | {"steps": 999, "server_timeout": 3})
     os.killpg(server.pid, signal.SIGCONT)
     [saved] = run.saved_steps()

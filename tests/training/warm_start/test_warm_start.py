@@ -144,6 +144,14 @@ def test_held_out_tasks_are_refused_before_anything_is_written(model, write, tmp
     assert not (tmp_path / "a").exists()
 
 
+def test_so_is_one_that_a_later_turn_asks(write):
+    env = grpo_env.make(tiny.PROMPTS, tiny.letters)
+    turns = [*DIALOGUE[:3], ("user", env.held_out[0].text.replace(" ", "")), DIALOGUE[4]]
+    path = write("a.jsonl", [{"messages": [{"role": role, "content": text} for role, text in turns]}])
+    with pytest.raises(InputError, match="of held-out tasks"):
+        read_demonstrations(env, str(path))
+
+
 @pytest.mark.parametrize(
     ("row", "words"),
     [

@@ -38,6 +38,8 @@ class WeightReceiver:
             loaded.append(load(tensors))
             return loaded[-1]
 
+        if next(model.parameters()).is_cpu:
+            _forget_expert_kernels(model)
         model.load_weights = load_and_note
         try:
             self.reload_weights(weights_iterator=weights)
@@ -70,6 +72,14 @@ class Inbox:
             return await self._app(scope, receive, send)
         await send({"type": "http.response.start", "status": 204, "headers": []})
         return await send({"type": "http.response.body", "body": b""})
+
+
+def _forget_expert_kernels(model: torch.nn.Module) -> None:
+    """On a CPU, vLLM packs experts only as it builds their kernel, and would take new weights for packed ones."""
+    for module in model.modules():
+        method: Any = getattr(module, "quant_method", None)
+        if hasattr(method, "moe_kernel"):
+            method.moe_kernel = None
 
 
 def _inbox() -> Path:
