@@ -60,12 +60,20 @@ class ReasoningGym:
         if answer == task.answer_text.strip():
             answer = task.answer_text  # a few gold answers begin or end with white space
         entry = {"question": task.text, "answer": task.answer, "metadata": task["metadata"]}
+        if task.answer is not None and score(task.answer, entry) < 1:  # if this raises, no reply is to blame
+            entry["metadata"] = _with_tuples(task["metadata"])
         try:
             theirs = float(score(answer, entry))
         except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
-            score(task.answer, entry)  # if this raises too, the reply is not to blame
             return Verdict(0, f"its scorer cannot read the answer ({describe(error)[:120]})", answer)
         return Verdict(theirs if self._partial_credit else theirs >= 1, f"its scorer gave {theirs:g}", answer)
+
+
+def _with_tuples(value: Any) -> Any:
+    """Stored metadata has lists where the generator had tuples, and some scorers tell them apart."""
+    if isinstance(value, dict):
+        return {key: _with_tuples(item) for key, item in value.items()}
+    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
 
 
 def _rows(name: str, level: int | None, size: int, seed: int) -> Iterator[dict[str, Any]]:

@@ -52,6 +52,7 @@ def test_a_wrong_name_or_level_is_refused():
         made("chain_sum", level=99)
 
 
-def test_a_reply_that_makes_a_scorer_raise_is_wrong():
-    with made("prime_factorization") as env:
+@pytest.mark.parametrize("generator", ["prime_factorization", "rearc"])
+def test_scorers_that_raise_on_words_or_compare_tuples_grade_rightly(generator):
+    with made(generator) as env:
         assert [each.score for each in env.score(["I don't know", env.tasks[0].answer], env.tasks[:1] * 2)] == [0, 1]
