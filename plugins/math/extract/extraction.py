@@ -29,6 +29,8 @@ _STATEMENT = re.compile(
     r"|####(?= ?-?\\?\$?[\d(\\.](?!\d*\. +[A-Z*]))|####(?= ?\S+\s*\Z)"
     r"|\bI(?: would|'d| will|'ll)? (?:choose|pick|select|go with)(?= (?:option )?\(?(?-i:[A-J])\b)"
 )
+# Each statement holds one of these within its first characters. They are far quicker to look for.
+_STATEMENT_CUES, _CUE_REACH = ("answer", "correct ", "a:", "####", " choose", " pick", " select", " go with"), 10
 _LETTER = re.compile(r"\(?[A-J]\)?")
 _NEXT_QUESTION = re.compile(r"\n\s*(?:Question|Q|Problem):")
 
@@ -177,7 +179,8 @@ def _restated(boxed: Found, after: str) -> Found | None:
 
 
 def _in_prose(text: str) -> Found:
-    if (answered := _STATEMENT.search(text)) and (invented := _NEXT_QUESTION.search(text, answered.end())):
+    answered = _NEXT_QUESTION.search(text) and _STATEMENT.search(text)
+    if answered and (invented := _NEXT_QUESTION.search(text, answered.end())):
         text = text[: invented.start()]  # a base model that goes on to set itself another problem
     if statements := _statements(text):
         together = [statements.pop()]
@@ -199,7 +202,9 @@ def _in_prose(text: str) -> Found:
 
 def _statements(text: str) -> list[_Span]:
     spans = []
-    markers = list(_STATEMENT.finditer(text))[-MOST_TOGETHER:]
+    lowered = text.lower()
+    begins = min((at for cue in _STATEMENT_CUES if (at := lowered.find(cue)) >= 0), default=len(text))
+    markers = list(_STATEMENT.finditer(text, max(0, begins - _CUE_REACH - len(lowered) + len(text))))[-MOST_TOGETHER:]
     for marker, limit in zip(markers, [*(marker.start() for marker in markers[1:]), len(text)], strict=False):
         said = next(iter(prose.sentences(text[marker.end() : limit][: LONGEST_ANSWER + 1].lstrip("*: \n"))), "")
         bare = re.sub(r"(?i),? (?:because|since|as|which|when)\b.*", "", said)

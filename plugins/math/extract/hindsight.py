@@ -18,7 +18,9 @@ _MISTAKE = (
     r"wrong|mistak\w+|incorrect|error|\bslip|forg[oe]t|overlook|\bmis(?:sed|read|count|calc|take|appl|und|int)\w*"
 )
 _OTHERS = r"common (?:mistake|error|trap)|(?:some|one|you) (?:might|may) (?:say|think|answer|guess)|tempting"
-_CUE = re.compile(rf"(?i){_MISTAKE}|{_OTHERS}|\b(?:I|my)\b")
+# Most replies hold none of these, and plain lower-case words are quick to look for.
+_CUES = ("wrong", "mis", "incorrect", "error", "slip", "forg", "overlook", "common ", "might ", "may ", "tempting")
+_FIRST_PERSON = re.compile(r"I\b|my\b|My\b")
 _LOOKS_BACK = re.compile(rf"(?i){_EARLIER}|{_OTHERS}")
 _NAMES_A_MISTAKE = re.compile(rf"(?i){_MISTAKE}")
 _OF_THE_WRITER = re.compile(rf"\b(?:I|[Mm]y)\b|(?i:{_OTHERS})")
@@ -35,7 +37,7 @@ _STATES_AN_ANSWER = re.compile(r"\\boxed|<answer>|answer is")
 
 
 def without_hindsight(text: str) -> str:
-    if not _CUE.search(text):
+    if not any(map(text.lower().__contains__, _CUES)) and not _FIRST_PERSON.search(text):
         return text
     kept, at = [], 0
     for start, end in sentence_spans(text):
