@@ -32,7 +32,20 @@ def nodes_of(sources: Iterable[str]) -> list[ast.AST]:
     for source in sources:
         if not (tree := parse(source)):
             raise ValueError(f"the test code {source[:80]!r} is not valid Python")
-        nodes += ast.walk(tree)
+        nodes += _walk(tree)
+    return nodes
+
+
+def _walk(tree: ast.AST) -> list[ast.AST]:
+    """As `ast.walk`, without contexts. Tests are mostly literals, on which this is several times as fast."""
+    nodes = [tree]
+    for node in nodes:
+        if type(node) is not ast.Constant:
+            for field in node._fields:
+                if type(value := getattr(node, field)) is list:
+                    nodes += [each for each in value if isinstance(each, ast.AST)]
+                elif field != "ctx" and isinstance(value, ast.AST):
+                    nodes.append(value)
     return nodes
 
 
@@ -45,7 +58,7 @@ def bound_names(node: ast.AST) -> list[str]:
 
 
 def names_in(tree: ast.AST) -> set[str]:
-    return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    return {node.id for node in _walk(tree) if isinstance(node, ast.Name)}
 
 
 def with_light_literals(source: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import contextlib
 import os
 import resource
@@ -37,9 +38,9 @@ class Cell:
     def enter(self, descriptors: list[int], limits: dict[str, Any]) -> None:
         """Called in a new child. It keeps only `descriptors`, renumbered from 0."""
         os.setsid()
-        signal.set_wakeup_fd(-1)
-        for number in (signal.SIGCHLD, signal.SIGXFSZ):
-            signal.signal(number, signal.SIG_DFL)
+        _signal.set_wakeup_fd(-1)  # not `signal`, whose enums would be more pages to copy
+        _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
+        _signal.signal(_signal.SIGXFSZ, _signal.SIG_DFL)
         for place, descriptor in enumerate([os.dup2(each, 100 + at) for at, each in enumerate(descriptors)]):
             os.dup2(descriptor, place)
         os.closerange(len(descriptors), 128)

@@ -129,9 +129,8 @@ class Judge:
             lines = self._sources.get(file, "").splitlines()
             line = lines[trace.tb_lineno - 1].strip()[:160] if 0 < trace.tb_lineno <= len(lines) else line
             is_theirs, trace = is_theirs or file == "solution.py", trace.tb_next
-        line = (
-            line.split("'")[1] if line.startswith("__run_test__('") else line
-        )  # pytest ran it: only its name is known
+        if line.startswith("__run_test__('"):  # pytest ran it, so only its name is known
+            line = line.split("'")[1]
         name, message = type(error).__name__[:60], str(error)[:200]
         if is_theirs:
             builtin = next(kind.__name__ for kind in type(error).__mro__ if kind.__module__ == "builtins")

@@ -69,6 +69,7 @@ def main(plan: dict[str, Any]) -> None:
 
 
 def _keep_solutions(cell: Cell, link: socket.socket, plan: dict[str, Any]) -> None:
+    solution.prepare()
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.signal(signal.SIGCHLD, lambda *_: None)

@@ -37,11 +37,15 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
 }
 
 
-def main() -> None:
-    request = wire.receive(CHANNEL)
+def prepare() -> None:
+    """Done once, in the keeper: most of a test's cost is to copy the pages that its new process writes to."""
     sys.stdin = sys.__stdin__ = open(0, encoding="utf-8", closefd=False)  # type: ignore[misc]  # noqa: SIM115
     sys.stdout = sys.__stdout__ = open(1, "w", encoding="utf-8", closefd=False)  # type: ignore[misc]  # noqa: SIM115
     sys.argv = ["solution.py"]
+
+
+def main() -> None:
+    request = wire.receive(CHANNEL)
     if "script" in request:
         os.close(CHANNEL)
         script.run(request)
