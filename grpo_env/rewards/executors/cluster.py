@@ -161,6 +161,7 @@ def _connect() -> Any:
     except ImportError:
         raise InputError('--executor ray needs Ray. Run pip install ".[ray]" in the grpo-env checkout.') from None
     if not ray.is_initialized():
+        _send_warnings_to_stderr(ray._private.worker)
         try:
             with stdout_to_stderr():
                 ray.init(os.environ.get("RAY_ADDRESS") or "auto", log_to_driver=False, logging_level=logging.ERROR)
@@ -170,3 +171,9 @@ def _connect() -> Any:
                 "Start one with `ray start --head`, or set RAY_ADDRESS."
             ) from None
     return ray
+
+
+def _send_warnings_to_stderr(worker: Any) -> None:
+    """Ray reports a lost node on stdout, among our data, at any moment. No setting of its own changes that."""
+    show = worker.print_to_stdstream
+    worker.print_to_stdstream = lambda data, ignore_prefix: show({**data, "is_err": True}, ignore_prefix)
