@@ -1,8 +1,9 @@
-"""Seconds of training to a fixed held-out accuracy on all levels of `arithmetic`, with and without the curriculum."""
+"""Seconds of training to a fixed held-out accuracy on all levels of `arithmetic`, with and without a curriculum."""
 
 import argparse
 import itertools
 import statistics
+from pathlib import Path
 from typing import Any
 
 import workloads
@@ -10,6 +11,7 @@ import workloads
 import grpo_env
 
 LEVELS = [1, 2, 3, 4, 5]
+EXAMPLE = Path(__file__).parents[1] / "examples" / "teaching.py"
 _JOB = workloads.WORKLOADS["short"] | {"steps": 24, "eval_every": 3, "eval_tasks": 100}
 
 
@@ -19,7 +21,7 @@ def train(seed: int, curriculum: str | None, accuracy: float) -> list[dict[str, 
             raise grpo_env.StopTraining
 
     settings = _JOB | {"seed": seed, "curriculum": curriculum, "callback": enough}
-    return workloads.train_ours(workloads.MODEL, grpo_env.make("arithmetic", level=LEVELS), settings)
+    return workloads.train_ours(workloads.MODEL, grpo_env.make("arithmetic", level=LEVELS, plugin=EXAMPLE), settings)
 
 
 if __name__ == "__main__":

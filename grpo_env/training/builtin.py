@@ -6,7 +6,6 @@ from typing import Any, get_args
 
 from grpo_env.registry.hooks import Definition, hookimpl
 from grpo_env.training.config import Preset
-from grpo_env.training.rollouts.curriculum import Teaching
 
 
 def z_score(rewards: Sequence[float]) -> list[float]:
@@ -45,8 +44,3 @@ def grpo_env_advantages() -> Mapping[str, Definition]:
 @hookimpl
 def grpo_env_losses() -> Mapping[str, Definition]:
     return _LOSSES
-
-
-@hookimpl
-def grpo_env_curricula() -> Mapping[str, Definition]:
-    return {"teaching": Teaching}

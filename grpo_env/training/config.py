@@ -58,7 +58,7 @@ class GRPOConfig(Settings):
     callback: Annotated[list[Any], Several] = Field(default_factory=list)
     """A plugin that sees each step, and may add metrics or stop the run. Repeat it for several."""
     curriculum: Any = None
-    """A plugin that learns which tasks to draw, such as teaching. By default, each is drawn once an epoch."""
+    """A plugin that learns which tasks to draw. By default, each is drawn once an epoch."""
     clip_ratio: float = Field(default=0.2, gt=0)
     """ε: the ratio is clipped to [1 − ε, 1 + ε]. Left unset, gspo uses 0.0003."""
     clip_ratio_high: float | None = Field(default=None, gt=0)

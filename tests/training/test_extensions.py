@@ -9,6 +9,7 @@ from grpo_env import InputError, Run, RunError, make
 from grpo_env.training.model.loading import ModelSource
 from grpo_env.training.monitor.metrics import collapse
 from tests import tiny
+from tests.needs import ROOT
 from tests.training.update.ranks import custom_gradient
 
 
@@ -91,7 +92,7 @@ def by_level(completion, task):
 def test_the_curriculum_draws_what_teaches_revisits_the_rest_and_resumes_exactly(model, tmp_path):
     def train(out, **settings):
         rows = [{"prompt": f"Say {n}", "level": n % 4} for n in range(400)]
-        env = make(rows, grpo_env.verifier(by_level, in_host=True))
+        env = make(rows, grpo_env.verifier(by_level, in_host=True), plugin=ROOT / "examples" / "teaching.py")
         return tiny.train(
             model, tmp_path / out, env, curriculum="teaching", prompts_per_step=6, learning_rate=0, **settings
         )

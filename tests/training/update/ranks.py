@@ -1,5 +1,6 @@
 """Run under torchrun by test_distributed.py: updates on fixed rollouts, and then a run that is resumed."""
 
+import runpy
 import sys
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import torch
 
 from grpo_env.training.world import World, gather_full_tensor
 from tests import tiny
+from tests.needs import ROOT
 from tests.training.update.test_gradient import make_groups, make_learner
 
 CASES = {
@@ -58,7 +60,7 @@ if __name__ == "__main__":
             "kl_coef": 0.1,
             "prompts_per_step": 3,
             "eval_every": 2,
-            "curriculum": "teaching",
+            "curriculum": runpy.run_path(str(ROOT / "examples" / "teaching.py"))["Teaching"],
         }
         settings |= {"warm_start": out / "demonstrations.csv", "warm_start_batch": 3, "warm_start_rate": 1e-3}
         tiny.train(model, out / f"{parallel}-unbroken", steps=4, **settings)
