@@ -100,7 +100,8 @@ def busy(folder: Path) -> None:
 
 def many_tasks(folder: Path) -> None:
     for count in (20, 200_000):
-        flags = ["--data", rows(folder, count, str), "--steps", 0, "--eval-tasks", 0, "--no-audit"]
+        flags = ["--data", rows(folder, count, str), "--steps", 1, "--eval-tasks", 0, "--no-audit"]
+        flags += ["--prompts-per-step", 1, "--max-new-tokens", 1]
         seconds, memory = run("-m", "grpo_env", "train", "arithmetic", *flags, "--out", folder / f"run-{count}")
         print(f"starting to train on {count:,} tasks: {seconds:.0f} s, {memory:.0f} MB")
 

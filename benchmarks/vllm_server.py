@@ -29,7 +29,7 @@ def server(model: str | Path, checkout: Path | None = None) -> Iterator[str]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "grpo_env", "serve", model, "--port", str(port), "--", "--dtype", "float32"]
-    command += ["--enforce-eager", "--max-model-len", "256"]
+    command += ["--enforce-eager", "--max-model-len", "256", "--max-num-batched-tokens", "8192"]
     with subprocess.Popen(command, cwd=checkout, stdout=sys.stderr, start_new_session=True) as process:
         try:
             while process.poll() is None and not _answers(f"http://127.0.0.1:{port}/health"):
