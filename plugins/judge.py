@@ -144,9 +144,8 @@ def _is_quotation(span: str, judgement: str, quoted: str) -> bool:
     """It is in the reply, however spaced, or in the middle of one of the judge's sentences."""
     before, _, after = judgement.partition(span)
     is_inside = before.rpartition("\n")[2].strip("`* ") and after.partition("\n")[0].strip("`*. ")
-    return bool(is_inside) or json.dumps("".join(span.split()), ensure_ascii=False)[1:-1] in re.sub(
-        r"\s|\\[nt]", "", quoted
-    )
+    as_quoted = json.dumps("".join(span.split()), ensure_ascii=False)[1:-1]
+    return bool(is_inside) or as_quoted in re.sub(r"\s|\\[nt]", "", quoted)
 
 
 def _objects(text: str) -> Iterator[tuple[str, dict[str, Any]]]:

@@ -95,7 +95,7 @@ def _prefers_right(name: str, rewards: Mapping[Task, Mapping[str, Reward]]) -> I
         ahead = sum(gap > 0 for gap in gaps)
         summary = f"{name} scores the right answer above a wrong one on {ahead} of {len(gaps)} tasks"
         yield Check("ok" if statistics.fmean(gaps) > 0 and 2 * ahead > len(gaps) else "warning", summary)
-    for kind, reply in (("wrong", "a wrong reply"), ("an empty reply",) * 2):
+    for kind, reply, may_fail in (("wrong", "a wrong reply", False), ("an empty reply", "an empty reply", True)):
         if paid := sum((_score(name, own[kind]) or 0) >= 1 for own in rewards.values()):
-            severity: Severity = "FAIL" if kind != "wrong" and paid > REAL_SHARE * len(rewards) else "warning"
+            severity: Severity = "FAIL" if may_fail and paid > REAL_SHARE * len(rewards) else "warning"
             yield Check(severity, f"{name} gives full marks to {reply} on {paid} of {len(rewards)} tasks")

@@ -202,9 +202,7 @@ def _in_prose(text: str) -> Found:
 
 def _statements(text: str) -> list[_Span]:
     spans = []
-    lowered = text.lower()
-    begins = min((at for cue in _STATEMENT_CUES if (at := lowered.find(cue)) >= 0), default=len(text))
-    markers = list(_STATEMENT.finditer(text, max(0, begins - _CUE_REACH - len(lowered) + len(text))))[-MOST_TOGETHER:]
+    markers = list(_STATEMENT.finditer(text, _before_any_statement(text)))[-MOST_TOGETHER:]
     for marker, limit in zip(markers, [*(marker.start() for marker in markers[1:]), len(text)], strict=False):
         said = next(iter(prose.sentences(text[marker.end() : limit][: LONGEST_ANSWER + 1].lstrip("*: \n"))), "")
         bare = re.sub(r"(?i),? (?:because|since|as|which|when)\b.*", "", said)
@@ -217,6 +215,13 @@ def _statements(text: str) -> list[_Span]:
             end = text.index(said, marker.end()) + len(said) if is_whole else marker.end()
             spans.append(_Span(marker.start(), end, value, is_whole))
     return spans
+
+
+def _before_any_statement(text: str) -> int:
+    lowered = text.lower()
+    first_cue = min((at for cue in _STATEMENT_CUES if (at := lowered.find(cue)) >= 0), default=len(text))
+    growth = len(lowered) - len(text)  # a few capitals become two characters
+    return max(0, first_cue - _CUE_REACH - growth)
 
 
 def _is_value(text: str, allow_words: bool) -> bool:
