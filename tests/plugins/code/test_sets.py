@@ -26,20 +26,26 @@ def rubric(backend):
         yield rubric
 
 
+@pytest.fixture(scope="module")
+def patient_rubric(backend):
+    """For right programs. One takes half of its set's time limit, and no test should depend on the machine's speed."""
+    with Rubric(Criterion("code", options={"sandbox": backend, "all_or_nothing": True, "cpu_seconds": 60})) as rubric:
+        yield rubric
+
+
 def graded(rubric, reply, prompt="", **columns):
     return rubric.score([reply], [Task("t", prompt, None, columns)])[0]
 
 
 @pytest.mark.parametrize("name", SETS.split())
-def test_rows_of_public_sets_are_graded_as_labelled(rubric, backend, data, name):
+def test_rows_of_public_sets_are_graded_as_labelled(rubric, patient_rubric, backend, data, name):
     need_in_sandbox(backend)
     rows = list(read_rows(data / "code" / "sets" / f"{name}.jsonl"))
-    rewards = rubric.score([row.values["completion"] for row in rows], [to_task(row, 0, ColumnNames()) for row in rows])
-    assert not [
-        (row.where, reward.reason)
-        for row, reward in zip(rows, rewards, strict=True)
-        if reward.correct != row.values["passed"]
-    ]
+    for grader, label in ((patient_rubric, True), (rubric, False)):
+        some = [row for row in rows if row.values["passed"] == label]
+        tasks = [to_task(row, 0, ColumnNames()) for row in some]
+        rewards = grader.score([row.values["completion"] for row in some], tasks)
+        assert not [(row.where, got.reason) for row, got in zip(some, rewards, strict=True) if got.correct != label]
 
 
 @pytest.mark.parametrize("name", ["apps_stdin", "leetcode", "kodcode"])
