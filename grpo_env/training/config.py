@@ -173,10 +173,6 @@ class GRPOConfig(Settings):
             raise ValueError("eval_split is for `grpo-env eval`. A training run is evaluated on held-out tasks.")
         if self.max_staleness and not self.sampler.startswith("http"):
             raise ValueError("max_staleness needs a server that samples during the update. Give --sampler URL.")
-        if self.max_staleness and self.preset == "gspo" and self.clip_range()[0] < 0.01:
-            raise ValueError(
-                "gspo's narrow clip would cut off every stale rollout. Set clip_ratio, or choose a preset."
-            )
         return self
 
     def clip_range(self) -> tuple[float, float]:

@@ -149,9 +149,11 @@ class Learner:
         return _averaged(sums_by_rank) | ({"sampler/max_gap": max(widest_by_rank)} if batches else {})
 
     def _tokens(self, batch: Batch, old: Tensor, reference: Tensor | None, exact_sampler: bool) -> Tokens:
-        """The first pass is on-policy, so its own log-probs are the old ones: no extra forward pass is needed."""
-        if self._config.max_staleness:  # older weights drew these tokens, and only the sampler knows their log-probs
-            return Tokens(batch.completion_index, batch.advantage.to(old.dtype), batch.sampler_logprobs, reference)
+        """The first pass's own log-probs are the old ones, so no extra forward pass is needed.
+
+        The ratio to the sampler's is a weight, and outside the clip. Where older weights drew the tokens, clipping it
+        would silence just those that the last update moved the right way.
+        """
         cap = self._config.importance_cap
         importance = None if exact_sampler else objective.importance_weights(old, batch.sampler_logprobs, cap)
         return Tokens(batch.completion_index, batch.advantage.to(old.dtype), old, reference, importance)

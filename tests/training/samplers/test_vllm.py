@@ -142,7 +142,8 @@ def test_overlap_is_bounded_drops_nothing_and_resumes(model, server, tmp_path, d
     ahead, in_step = ([(row["step"], row["task_id"]) for row in tiny.rollouts(run)] for run in runs)
     assert ahead == in_step
     assert [max(step["staleness/max"] for step in run.load_metrics()[1:]) for run in runs] == [depth, 0]
-    assert max(step["clipped_share"] for step in runs[0].load_metrics()[1:]) > 0  # the ratio is to the sampler's
+    ahead, in_step = (max(step["sampler/gap"] for step in run.load_metrics()[1:]) for run in runs)
+    assert ahead > 10 * in_step  # the log-probs are those of the weights that drew each token
 
 
 def test_the_judge_and_an_evaluation_reach_a_real_server(model, server, cli, write):

@@ -139,6 +139,7 @@ def test_the_split_into_micro_batches_changes_nothing(preset, tokens):
         {"matmul": "default"},
         {"matmul": "transposed"},
         {"corrected": True},
+        {"corrected": True, "max_staleness": 1, "sampler": "http://127.0.0.1:1"},
     ],
     ids=str,
 )
