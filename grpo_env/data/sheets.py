@@ -33,7 +33,7 @@ def read_sheet(path: Path, label: str, sheet_name: str | None, names: ColumnName
         raise
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, OSError) as error:
         raise InputError(
-            f"{label} is not a whole .xlsx file ({describe(error)[:120]}). Save it again, or unpack it."
+            f"{label} is a zip file, but not a whole .xlsx file ({describe(error)[:120]}). Unpack it, or save it again."
         ) from None
     text, width = io.StringIO(), max(map(len, table), default=0)
     csv.writer(text, lineterminator="\n").writerows(row + [""] * (width - len(row)) for row in table)

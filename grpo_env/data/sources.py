@@ -17,6 +17,8 @@ from grpo_env.errors import InputError, describe
 from grpo_env.task import Task
 from grpo_env.terminal import notice
 
+Adopt = Callable[[Task], Task]
+
 ROWS_TO_TELL_VERDICTS = 200
 _HUB_FILE = re.compile(r"hf://datasets/([^/]+/[^/]+)/(.+)")
 _DATA_SET = re.compile(r"(?P<path>[^:@]+)(?::(?P<name>[^@]+))?(?:@(?P<split>.+))?")
@@ -43,12 +45,17 @@ def read_rows(source: str | Path, names: ColumnNames = ColumnNames()) -> Iterato
 
 
 def announced(
-    rows: Iterator[Row], source: str | Path, names: ColumnNames, adopt: Callable[[Task], Task] | None = None
+    rows: Iterator[Row], source: str | Path, names: ColumnNames, adopt: Adopt | None = None, has_completion: bool = True
 ) -> Iterator[Row]:
     """Says which of the first row's columns are taken for what. A verifier that adopts a task reads its own."""
     first = next(rows)
-    is_adopted = adopt and adopt(task := to_task(first, 1, names)) is not task
-    notice(f"{source}: {names.describe(first, ('completion',) if is_adopted else ('prompt', 'answer', 'completion'))}")
+    task, others = to_task(first, 1, names, has_completion), ["completion"] * has_completion
+    if not adopt or (adopted := adopt(task)) is task:
+        said = [names.describe(first, ["prompt", "answer", *others])]
+    else:
+        keeps_prompt = bool(task.text) and (bool(names.prompt) or adopted.prompt == task.prompt)
+        said = [names.describe(first, ["prompt"] * keeps_prompt + others), "the verifier reads the row by its schema"]
+    notice(f"{source}: {', '.join(filter(None, said))}")
     return itertools.chain([first], rows)
 
 

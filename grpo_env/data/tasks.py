@@ -3,20 +3,19 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from grpo_env.data.columns import ColumnNames, to_task
 from grpo_env.data.row import Row
-from grpo_env.data.sources import folder_of, read_rows
+from grpo_env.data.sources import Adopt, announced, folder_of, read_rows
 from grpo_env.errors import InputError
 from grpo_env.stored import Stored
 from grpo_env.task import Prompt, Task
-from grpo_env.terminal import notice, warn
+from grpo_env.terminal import warn
 
 TaskData = str | Path | Iterable[Task | Prompt | Mapping[str, Any]]
-Adopt = Callable[[Task], Task]
 
 HELD_OUT_SHARE = 0.1
 MOST_HELD_OUT = 500
@@ -30,15 +29,16 @@ def load_tasks(source: TaskData, names: ColumnNames | None = None, adopt: Adopt 
     """
     names = names or ColumnNames()
     tasks: dict[str, Task] = {}
-    is_read, folder = isinstance(source, str | Path), folder_of(source) if isinstance(source, str | Path) else None
-    items = read_rows(source, names) if isinstance(source, str | Path) else source
+    items: Iterable[Task | Row | Prompt | Mapping[str, Any]]
+    if is_read := isinstance(source, str | Path):
+        folder, items = (
+            folder_of(source),
+            announced(read_rows(source, names), source, names, adopt, has_completion=False),
+        )
+    else:
+        folder, items = None, source
     for number, item in enumerate(items, 1):
         task = item if isinstance(item, Task) else _task(item, number, names, adopt, folder)
-        if isinstance(item, Row) and number == 1:
-            is_own = task.prompt == to_task(item, 1, names).prompt
-            notice(
-                f"{source}: {names.describe(item, ('prompt', 'answer')) if is_own else 'its verifier finds the prompt'}"
-            )
         if not task.id or task.id in tasks:
             task = dataclasses.replace(task, id=f"{task.id}#{number}" if task.id else str(number))
         tasks[task.id] = task
