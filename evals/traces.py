@@ -16,6 +16,7 @@ from grpo_env.runs.folder import Run
 from grpo_env.runs.records import Annotation, RolloutRecord, Turn
 from grpo_env.runs.scoring import as_number
 from grpo_env.task import Message, Task
+from grpo_env.terminal import warn
 
 _TRACE_FILES = ("*.jsonl", "*.parquet", "*.jsonl.gz", "*.jsonl.zst")
 VERDICT_COLUMNS = ("correct", "is_correct", "acc", "accuracy", "accuracy_reward", "passed", "score", "reward")
@@ -93,8 +94,14 @@ def stored_traces(run: Run) -> Iterator[Trace]:
 
 def foreign_traces(source: str, names: ColumnNames) -> Iterator[Trace]:
     rows = (row for file in _files(source) for row in read_rows(file, names))
+    empty, first_empty = 0, ""
     for number, row in enumerate(announced(rows, source, names), 1):
-        yield from traces_in_row(row, number, names)
+        for trace in traces_in_row(row, number, names):
+            if not trace.completion.strip():
+                empty, first_empty = empty + 1, first_empty or row.where
+            yield trace
+    if empty:
+        warn(f"empty completions are counted as traces: {empty:,} here, the first at {first_empty}")
 
 
 def traces_in_row(row: Row, number: int, names: ColumnNames) -> list[Trace]:

@@ -1,7 +1,8 @@
 """Show which device, sampler and sandbox would be used here, and how to get what is missing.
 
 With --train, prove them: train a small random model, and check the gradient, the sampler and a resume. Under torchrun
-it proves those processes. It downloads nothing, and exits 1 if a check fails.
+it proves those processes. It downloads nothing, and exits 1 if a check fails. A vLLM server holds another model, so
+prove its machine there, with --sampler vllm.
 """
 
 import argparse

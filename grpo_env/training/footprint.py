@@ -89,13 +89,18 @@ class Job:
         sampling = 0.0
         if config.sampler == "torch":
             held += size * shape.parameters * (shards > 1)
-            sampling = cast + max(config.sample_tokens, self.longest) * shape.layers * shape.keys * (4 + size)
+            sampling = cast + self._cached_tokens() * shape.layers * shape.keys * (4 + size)
         elif config.sampler == "vllm":
             sampling = config.vllm_memory_share * capacity
         saves = -(-config.steps // config.checkpoint_every) if config.checkpoint_every else 1
         models = 1 + bool(config.keep_best) + bool(config.warm_start or config.warm_start_steps)
         disk = 12 * trained * min(saves, config.keep_checkpoints + 1) + 4 * shape.parameters * models
         return Footprint(held, max(cast + self.activations(), sampling), 12 * trained, disk)
+
+    def _cached_tokens(self) -> int:
+        config = self.config
+        episodes = max(config.prompts_per_step * config.group_size, config.eval_tasks * config.eval_samples)
+        return min(max(config.sample_tokens, self.longest), episodes * self.longest)
 
     def activations(self) -> float:
         """What the longest pass keeps for its backward pass. Each factor is the bytes of the tensors of that width."""
@@ -119,9 +124,8 @@ def check_room(job: Job, out: Path, is_new: bool) -> list[str]:
         job.footprint(capacity),
         shutil.disk_usage(next(filter(Path.exists, (out, *out.absolute().parents)))).free,
     )
-    lines = [
-        f"expect {needs.memory / GB:.1f} of {capacity / GB:.0f} GB of memory, and {needs.disk / GB:.1f} GB of disk"
-    ]
+    memory, disk = (f"{size / GB:.1f} GB" if size > 0.1 * GB else "under 0.1 GB" for size in (needs.memory, needs.disk))
+    lines = [f"expect {memory} of memory ({job.device.type} has {capacity / GB:.0f}), and {disk} of disk"]
     if needs.held > capacity:
         raise InputError(
             f"the weights and the optimiser alone take {needs.held / GB:.0f} GB, and {job.device.type} has "
@@ -129,7 +133,7 @@ def check_room(job: Job, out: Path, is_new: bool) -> list[str]:
         )
     if needs.memory > HEADROOM * capacity:
         lines.append(
-            f"warning: an episode of {job.longest:,} tokens would run out of memory. {_what_fits(job, capacity)}"
+            f"warning: that may not fit, with episodes of up to {job.longest:,} tokens. {_what_fits(job, capacity)}"
         )
     less_disk = "Free some, choose another --out, or use --keep-checkpoints 1 or --lora-rank"
     if is_new and needs.checkpoint + 4 * job.shape.parameters > free:
@@ -144,17 +148,22 @@ def check_room(job: Job, out: Path, is_new: bool) -> list[str]:
 def _what_fits(job: Job, capacity: float) -> str:
     """The fewest changes, taking first those that leave the training as it is."""
     changes: list[tuple[str, Any]] = [("gradient_checkpointing", True), ("micro_batch_tokens", min(job.longest, 2048))]
-    changes += [("parallel", "fsdp")] * (job.processes > 1) + [("sample_tokens", job.longest)]
-    changes += [("lora_rank", min(job.config.lora_rank or SUGGESTED_RANK, SUGGESTED_RANK))]
-    flags, memory = [], job.footprint(capacity).memory
-    for name, value in changes:
-        changed = dataclasses.replace(job, config=job.config.replace(**{name: value}))
-        if (less := changed.footprint(capacity).memory) < 0.98 * memory:
-            job, memory = changed, less
-            flags.append(f"--{name.replace('_', '-')}" + ("" if value is True else f" {value}"))
-        if flags and memory <= HEADROOM * capacity:
-            return f"With {' '.join(flags)} it would take about {memory / GB:.0f} GB."
-    return "Lower --max-new-tokens, or use a smaller model, or more GPUs with --parallel fsdp."
+    changes += [("parallel", "fsdp")] * (job.processes > 1)
+    changes += [("lora_rank", min(job.config.lora_rank or SUGGESTED_RANK, SUGGESTED_RANK)), ("precision", "bf16")]
+    smaller_caches = [("sample_tokens", max(job.longest, job.config.sample_tokens // part)) for part in (2, 4, 16)]
+    flags, needs = {}, job.footprint(capacity)
+    for change in changes:
+        for name, value in (change, *smaller_caches):
+            dtype = torch.bfloat16 if name == "precision" else job.dtype
+            changed = dataclasses.replace(job, config=job.config.replace(**{name: value}), dtype=dtype)
+            if (less := changed.footprint(capacity)).memory < 0.98 * needs.memory:
+                job, needs = changed, less
+                flags[name] = f"--{name.replace('_', '-')}" + ("" if value is True else f" {value}")
+            if flags and needs.memory <= HEADROOM * capacity:
+                return f"With {' '.join(flags.values())} it would take about {needs.memory / GB:.0f} GB."
+    still = f"Even with {' '.join(flags.values())} it would take {needs.memory / GB:.0f} GB. " * bool(flags)
+    shorter = "a lower --max-new-tokens, " * (needs.held < HEADROOM * capacity)
+    return f"{still}Use {shorter}a smaller model, or several GPUs with --parallel fsdp."
 
 
 def _memory_of(device: torch.device) -> float:

@@ -126,6 +126,9 @@ class GRPOTrainer:
             say(f"{self.env.name}: {len(self.env.tasks):,} training tasks, {len(self.env.held_out):,} held out")
             if config.steps and config.eval_tasks and not any(env.held_out for env in self._envs):
                 say("nothing is held out, so nothing will be evaluated. Give --eval-data, or more tasks")
+            for name in self._chat.idle_arguments():
+                value = config.chat_template_kwargs[name]
+                say(f"warning: the chat template writes the same prompt without {name}={value!r}. Check its spelling")
             if config.audit and world.is_writer and not origin:
                 preflight.quick_audit(self.env)
             say(f"sampler: {config.sampler} ({self._sampler_reason})")

@@ -43,6 +43,18 @@ def test_it_says_which_setting_would_fit(long, monkeypatch, tmp_path):
         footprint.check_room(long.job("Qwen2.5-7B", 2048, "cuda"), tmp_path, True)
 
 
+def test_on_a_cpu_it_advises_only_what_would_help(long, monkeypatch, tmp_path):
+    monkeypatch.setattr(footprint, "_memory_of", lambda device: 25e9)
+    job = dataclasses.replace(
+        long.job("Qwen2.5-7B", 47, "cpu"), config=GRPOConfig(sampler="torch"), dtype=torch.float32
+    )
+    with pytest.raises(InputError, match=r"With .*--lora-rank 32 --precision bf16 it would"):
+        footprint.check_room(job, tmp_path, True)
+    monkeypatch.setattr(footprint, "_memory_of", lambda device: 8e9)
+    with pytest.raises(InputError, match=r"Even with .* GB\. Use a smaller model"):
+        footprint.check_room(job, tmp_path, True)
+
+
 def test_too_little_disk_is_refused_before_the_model_loads(model, tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda path: types.SimpleNamespace(free=1000))
     monkeypatch.setattr("grpo_env.training.model.loading.ModelSource.load", lambda *_: pytest.fail("it loaded"))

@@ -47,6 +47,17 @@ class ChatFormat:
             return _REPLY in prompt and self.read_calls(written) == [as_call(_TRIAL_CALL)]
         return False
 
+    def idle_arguments(self) -> list[str]:
+        """Those without which a plain prompt is the same, as it is for one that is mistyped."""
+        if not self._tokenizer.chat_template:
+            return list(self._arguments)
+        idle = []
+        for name in self._arguments:
+            without = ChatFormat(self._tokenizer, {key: each for key, each in self._arguments.items() if key != name})
+            with contextlib.suppress(InputError):  # the template demands it
+                idle += [name] * (without._render([_QUESTION]) == self._render([_QUESTION]))
+        return idle
+
     def prompt(self, messages: Sequence[Message], tools: Sequence[Schema]) -> str:
         if not tools and not any(each["role"] == "tool" or each.get("tool_calls") for each in messages):
             return self._render(messages)

@@ -81,7 +81,7 @@ class Learner:
             for _ in range(self._config.updates_per_batch):
                 metrics = self._backward(batches, totals, exact_sampler)
                 if not passes:
-                    self._check_sampler(metrics)
+                    self._check_sampler(metrics, rollouts, step)
                 passes.append(metrics | self._step())
         self.is_mid_update = False
         first = {name: value for name, value in passes[0].items() if name.startswith("sampler/") or name == "kl"}
@@ -179,14 +179,21 @@ class Learner:
         sums = {name: values.sum().item() for name, values in per_token.items()}
         return sums | {"tokens": len(logprobs), "update/tokens": batch.token_ids.numel()}
 
-    def _check_sampler(self, metrics: dict[str, float]) -> None:
-        allowed = self._config.max_logprob_gap * (STALE_ALLOWANCE if self._config.max_staleness else 1)
-        if (gap := metrics.get("sampler/gap", 0.0)) > allowed:
+    def _check_sampler(self, metrics: dict[str, float], rollouts: Sequence[Rollout], step: int) -> None:
+        is_behind = any(self._world.gather(any(min(r.drawn_at, default=step) < step - 1 for r in rollouts)))
+        allowed = self._config.max_logprob_gap * (STALE_ALLOWANCE if is_behind else 1)
+        if (gap := metrics.get("sampler/gap", 0.0)) <= allowed:
+            return
+        differ = f"its log-probs differ from the trainer's by {gap:.3g} a token, above the {allowed:g} allowed"
+        if step == 1:
             raise RunError(
-                f"the sampler has stale weights: its log-probs differ from the trainer's by {gap:.3g} a token, above "
-                f"the {allowed:g} that max_logprob_gap allows. Check that it runs the same model and "
-                f"takes each update{', or lower the learning rate' if self._config.max_staleness else ''}."
+                f"the sampler disagrees before any update: {differ}. Check that it runs the same model. If that gives "
+                "probability to rows beyond its tokenizer, as a random one does, raise --max-logprob-gap."
             )
+        raise RunError(
+            f"the sampler has stale weights: {differ} by --max-logprob-gap. Check that it runs the same model and "
+            f"takes each update{', or lower the learning rate' * is_behind}."
+        )
 
     def _step(self) -> dict[str, float]:
         total = torch.nn.utils.get_total_norm(

@@ -140,6 +140,19 @@ def test_template_arguments_and_a_pinned_date_reach_the_template():
     assert "03 Feb 2001" in llama.prompt(question, ())
 
 
+@pytest.mark.parametrize(
+    ("argument", "idle"),
+    [
+        ("enable_thinking=false", []),
+        ("enable_thinkng=false", ["enable_thinkng"]),
+        ("enable_thinking=flase", ["enable_thinking"]),
+    ],
+)
+def test_a_template_argument_that_changes_nothing_is_pointed_out(argument, idle):
+    arguments = GRPOConfig(chat_template_kwargs=[argument]).chat_template_kwargs
+    assert ChatFormat(source_for("qwen3", "<|im_end|>").tokenizer, arguments).idle_arguments() == idle
+
+
 def test_calls_and_failures_are_logged_and_a_stored_run_is_played_again(tmp_path, cli):
     model, text = (
         tiny.save(tmp_path / "model", max_position_embeddings=2048),

@@ -7,7 +7,7 @@ import random
 import pytest
 import torch
 
-from grpo_env import Episode, GRPOConfig, Reward, Task
+from grpo_env import Episode, GRPOConfig, Reward, RunError, Task
 from grpo_env.training.model import policy, trie
 from grpo_env.training.model.loading import ModelSource
 from grpo_env.training.model.weights import Weights
@@ -211,3 +211,20 @@ def test_the_gradient_is_clipped_and_its_norm_reported_before_that():
     learner, _ = make_learner(model := tiny.model(), kl_coef=0, max_grad_norm=0.01)
     assert learner.update(make_groups()[0], 1)["grad_norm"] > 0.1
     assert flat_gradient(model).norm().item() == pytest.approx(0.01, rel=1e-3)
+
+
+def test_only_tokens_that_old_weights_drew_may_differ_more_from_the_sampler():
+    learner, _ = make_learner(tiny.model(), max_staleness=1, sampler="http://127.0.0.1:1", max_logprob_gap=0.1)
+
+    def update(step, drawn_at):
+        rollouts = []
+        for rollout, now in zip(group := make_groups()[0], naive_logprobs(learner.weights.model, group), strict=True):
+            off = tuple((now - 0.5).tolist())
+            rollouts.append(dataclasses.replace(rollout, sampler_logprobs=off, drawn_at=(drawn_at,) * len(off)))
+        return learner.update(rollouts, step, exact_sampler=False)
+
+    with pytest.raises(RunError, match="before any update"):
+        update(1, drawn_at=0)
+    with pytest.raises(RunError, match="stale weights"):
+        update(2, drawn_at=1)
+    assert update(2, drawn_at=0)["sampler/gap"] == pytest.approx(0.5, abs=1e-3)
