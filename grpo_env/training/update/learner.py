@@ -124,8 +124,7 @@ class Learner:
 
     def _backward(self, batches: Sequence[_MicroBatch], totals: Totals, exact_sampler: bool) -> dict[str, float]:
         """Leave the step's gradient in `.grad`. With nothing to learn it is 0, and momentum still moves the weights."""
-        for parameter in self._parameters:
-            parameter.grad = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad.zero_()
+        self.optimizer.zero_grad()
         sums: Counter[str] = Counter()
         widest = 0.0
         for micro in batches:
@@ -145,6 +144,9 @@ class Learner:
                     self._measure(micro.batch, micro.tokens, micro.gap, logprobs.detach()) | {"loss": loss.item()}
                 )
                 widest = max(widest, micro.gap.max().item())
+        for parameter in self._parameters:
+            if parameter.grad is None:
+                parameter.grad = torch.zeros_like(parameter)
         sums_by_rank, widest_by_rank = zip(*self._world.gather((sums, widest)), strict=True)
         return _averaged(sums_by_rank) | ({"sampler/max_gap": max(widest_by_rank)} if batches else {})
 
