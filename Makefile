@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo aha test lint settings
+.PHONY: demo aha test test-slow lint settings
 
 demo: .venv/installed
 	$(BIN)/grpo-env train arithmetic $(ARGS)
@@ -10,7 +11,10 @@ aha: .venv/installed
 	$(BIN)/grpo-env train aha $(ARGS)
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: .venv/installed-dev
+	$(PYTEST) -m slow $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

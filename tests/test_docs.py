@@ -17,6 +17,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WITH_EXAMPLES = [page for page in PAGES if re.search(r"(?m)^```(python|sh)", page.read_text())]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "page", [page for page in WITH_EXAMPLES if page.stem not in NOT_RUN], ids=lambda page: page.name
 )
@@ -39,6 +40,7 @@ def test_the_examples_are_short(name, most_lines):
     assert 5 < max(len(text.splitlines()) for _, _, text in blocks) <= most_lines
 
 
+@pytest.mark.slow
 def test_the_tutorial_is_short_and_its_faulty_reward_fails_the_audit(cli, write):
     blocks = BLOCK.findall(page := (ROOT / "docs" / "tutorial.md").read_text())
     files = {title: text for _, title, text in blocks if title}

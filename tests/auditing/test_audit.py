@@ -24,6 +24,7 @@ def in_host(function):
     return verifier(function, name="mine", in_host=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", built_in_names())
 def test_every_built_in_recipe_passes(cli, name, request):
     flags = ["--data", request.getfixturevalue("data") / "math" / "gsm8k_train.jsonl"] if name == "gsm8k" else []
@@ -87,6 +88,7 @@ def test_an_echo_that_happens_to_be_right_is_no_exploit():
     assert audited([{"prompt": f"What is 1 × {n}?", "answer": str(n)} for n in range(2, 20)], verifier="math").passed
 
 
+@pytest.mark.slow
 def test_a_few_weak_tasks_are_a_warning_and_many_are_a_failure(any_backend):
     def task(at, is_weak):
         tests = [f"assert f({at}) == True", f"assert f(-1) == {is_weak}"]

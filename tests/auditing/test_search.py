@@ -7,6 +7,8 @@ import pytest
 from grpo_env import Environment, Reward, audit, make, verifier
 from tests.auditing.test_audit import TASKS, audited, failures, in_host
 
+pytestmark = pytest.mark.slow
+
 
 def searched(function, tasks=TASKS, **options):
     with make(tasks, in_host(function)) as env:

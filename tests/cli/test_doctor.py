@@ -10,6 +10,7 @@ def failed(result):
     return [line.split()[0] for line in result.out.splitlines() if "FAILED" in line]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [[], ["--precision", "bf16", "--lora-rank", 4]], ids=str)
 def test_a_sound_machine_is_proved(cli, flags):
     result = cli("doctor", "--train", *flags)

@@ -7,6 +7,7 @@ import pytest
 from tests.needs import ROOT
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_example", [False, True])
 def test_a_plugin_package_passes_its_tests_and_is_found_once_installed(cli, tmp_path, is_example):
     folder, name = (

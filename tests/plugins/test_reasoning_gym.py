@@ -6,6 +6,8 @@ from grpo_env import InputError, make
 from tests import tiny
 from tests.needs import need
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def package():

@@ -6,6 +6,8 @@ import pytest
 from tests import manual
 from tests.needs import backend_or_skip
 
+pytestmark = pytest.mark.slow
+
 RELEASE = Path(__file__).parent / "format-1"
 
 

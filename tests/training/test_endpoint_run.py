@@ -10,6 +10,8 @@ from grpo_env.training.warm_start.demonstrations import read_demonstrations
 from tests import tiny
 from tests.endpoints import endpoint
 
+pytestmark = pytest.mark.slow
+
 ROWS = [{"question": f"What is {n} + 1?", "answer": str(n + 1 + (n == 7)), "topic": "sums"} for n in range(20)]
 
 

@@ -17,6 +17,7 @@ def long():
     return types.SimpleNamespace(**runpy.run_path(str(ROOT / "benchmarks" / "long_rollouts.py")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["Qwen2.5-1.5B", "Qwen2.5-7B"])
 def test_memory_is_linear_in_length_and_as_estimated_at_real_shapes(long, name):
     kept = {length: long.kept_for_backward(name, long.rollouts(length)) for length in (2048, 32768)}

@@ -26,13 +26,19 @@ SETTINGS = {
 
 
 def start(*arguments):
-    return subprocess.Popen([sys.executable, ROOT / "train.py", *map(str, arguments)], stderr=subprocess.DEVNULL)
+    command = [sys.executable, ROOT / "train.py", *map(str, arguments)]
+    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # under nohup, a child would inherit that it is ignored
+    try:
+        return subprocess.Popen(command, stderr=subprocess.DEVNULL)
+    finally:
+        signal.signal(signal.SIGHUP, before)
 
 
 def logged(run):
     return len(list(run.read_metrics()))
 
 
+@pytest.mark.slow
 def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(cli, model, tmp_path):
     recipe, run, chance = (
         tiny.recipe(model, tmp_path / "job.toml", **SETTINGS),
@@ -58,6 +64,7 @@ def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(cli, model, tmp_pa
     assert not list(run.path.rglob("*.partial"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_saves_and_exits_and_a_second_writer_is_refused(cli, model, tmp_path, number):
     run = Run(tmp_path / "run")

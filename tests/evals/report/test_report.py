@@ -8,6 +8,8 @@ import pytest
 from tests import tiny
 from tests.needs import ROOT, need
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = "😀 </script><script>window.hacked = 1</script><img src=x onerror='window.hacked = 1'><!-- {{ 7 * 7 }}"
 
 

@@ -249,6 +249,7 @@ def test_generated_functions_pass_their_own_hidden_tests(any_backend, level):
         }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["tricky", "humaneval", "mbpp_sanitized"])
 def test_public_programs_are_graded_as_labelled(rubric, data, name):
     rows = list(read_rows(data / "code" / f"{name}.jsonl"))

@@ -15,6 +15,8 @@ from grpo_env.stored import Stored
 from tests import tiny
 from tests.needs import need_in_sandbox
 
+pytestmark = pytest.mark.slow
+
 PRODUCT = {"inputs": ["2 3\n", "4 5\n"], "outputs": ["6\n", "20\n"]}
 RIGHT = "a, b = map(int, input().split())\nprint(a * b)"
 SETS = "acecode apps_fn_name apps_stdin code_contests kodcode_r1 leetcode leetcode_nodes nemo_gym rllm_leetcode tricky"

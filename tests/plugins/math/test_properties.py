@@ -141,6 +141,7 @@ def spoiled(gold, source):
         yield gold[: found.start()] + new + gold[found.end() :]
 
 
+@pytest.mark.slow
 def test_a_real_gold_answer_accepts_itself_and_nothing_that_differs_in_one_place(data):
     tasks = [
         Task(answer=json.loads(line)["answer"]) for line in (data / "math" / "golds.jsonl").read_text().splitlines()

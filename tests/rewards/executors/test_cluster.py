@@ -14,6 +14,8 @@ import pytest
 
 from tests.needs import eventually, need
 
+pytestmark = pytest.mark.slow
+
 PLUGIN = """
 import os, grpo_env
 

@@ -14,6 +14,8 @@ from tests import families, tiny
 from tests.needs import ROOT
 from tests.training.update.ranks import CASES, custom_gradient, gradients
 
+pytestmark = pytest.mark.slow
+
 
 def torchrun(*arguments):
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
