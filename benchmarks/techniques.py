@@ -26,7 +26,7 @@ from grpo_env.training.model.weights import Weights
 from grpo_env.training.objective import group_advantages
 from grpo_env.training.rollouts.codec import Codec
 from grpo_env.training.rollouts.player import Player
-from grpo_env.training.samplers.torch import plain, shared
+from grpo_env.training.samplers.torch import fused, plain, shared
 from grpo_env.training.samplers.torch.sampler import TorchSampler
 from grpo_env.training.samplers.torch.tokens import TokenSampler
 from grpo_env.training.update.learner import Learner
@@ -86,7 +86,8 @@ def switches(step: Step) -> Iterator[tuple[str, str, list[Patch]]]:
     yield "shared prompts and dropping finished rows", "sampling", [(sampler, "_decode", plain.decode)]
     yield "decoding identical rows once", "sampling", [(shared, "_branch", separate_lanes)]
     yield "drawing with no sort", "sampling", [(TokenSampler, "_draw", sorted_draw)]
-    yield "the measured matrix kernel", "sampling", [(sampler, "_kernel", "default")]
+    yield "fused layers", "sampling", [(fused, "FAMILIES", ())]
+    yield "fused layers and the measured matrix kernel", "sampling", [(sampler, "_kernel", "default")]
     yield "the fused optimiser", "update", [(learner, "optimizer", torch.optim.AdamW(step.model.parameters(), lr=0))]
     policies = [(policy, "_architecture", padded) for policy in (learner._policy, learner._reference) if policy]
     yield "the trie in the update", "update", [(learner, "architecture", padded), *policies]

@@ -19,6 +19,7 @@ _SHAPE |= {"num_key_value_heads": 1, "max_position_embeddings": 512}
 ARCHITECTURES = {
     "llama": _SHAPE,
     "qwen2": _SHAPE | {"tie_word_embeddings": False},
+    "qwen3": _SHAPE | {"head_dim": 12, "num_attention_heads": 4, "num_key_value_heads": 2},
     "gpt2": {"n_embd": 64, "n_layer": 2, "n_head": 2, "n_positions": 512},
     "mistral": _SHAPE | {"sliding_window": 4},
     "gemma2": _SHAPE | {"head_dim": 32, "final_logit_softcapping": 2.0, "sliding_window": 4},

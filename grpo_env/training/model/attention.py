@@ -5,7 +5,7 @@ plain causal attention. `architecture.py` finds out whether a model's are.
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Protocol
 
 import transformers
@@ -21,15 +21,20 @@ class Attention(Protocol):
         """All tensors are [batch, heads, tokens, width]; key and value may have fewer heads."""
 
 
+def given_attention(options: Mapping[str, Any]) -> Attention:
+    """The attention that `hidden_states` was called with, from the keyword arguments that reach a layer."""
+    attention: Attention = options[_NAME]
+    return attention
+
+
 def _dispatch(
     layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, **options: Any
 ) -> tuple[Tensor, None]:
     for feature in ("sliding_window", "softcap", "s_aux", "position_bias"):
         if options.get(feature) is not None:
             raise NotImplementedError(f"its attention uses {feature}")
-    attention: Attention = options[_NAME]
     scale = options.get("scaling") or query.shape[-1] ** -0.5
-    return attention.attend(layer, query, key, value, scale).transpose(1, 2).contiguous(), None
+    return given_attention(options).attend(layer, query, key, value, scale).transpose(1, 2).contiguous(), None
 
 
 transformers.AttentionInterface.register(_NAME, _dispatch)

@@ -26,7 +26,7 @@ TYPICAL_ROWS = 16
 LEAST_GAIN = 1.05
 
 
-def _product(kernel: Kernel, weight: Tensor, bias: Tensor | None) -> Product:
+def product(kernel: Kernel, weight: Tensor, bias: Tensor | None) -> Product:
     """A product for weights that will not change while it is used, so they may be repacked."""
     if kernel == "onednn":
         packed = torch.ops.mkldnn._reorder_linear_weight(weight.detach(), TYPICAL_ROWS)
@@ -35,8 +35,8 @@ def _product(kernel: Kernel, weight: Tensor, bias: Tensor | None) -> Product:
         return lambda rows: functional.linear(rows, weight, bias)
 
     def transposed(rows: Tensor) -> Tensor:
-        product: Tensor = (weight @ rows.flatten(0, -2).T).T.contiguous().unflatten(0, rows.shape[:-1])
-        return product if bias is None else product + bias
+        output: Tensor = (weight @ rows.flatten(0, -2).T).T.contiguous().unflatten(0, rows.shape[:-1])
+        return output if bias is None else output + bias
 
     return transposed
 
@@ -47,7 +47,7 @@ def decoding(model: nn.Module, kernel: Kernel) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for layer in model.modules() if kernel != "default" else ():
             if type(layer) is nn.Linear and "forward" not in vars(layer):
-                vars(layer)["forward"] = _product(kernel, layer.weight, layer.bias)
+                vars(layer)["forward"] = product(kernel, layer.weight, layer.bias)
                 stack.callback(delattr, layer, "forward")
         yield
 
@@ -82,10 +82,10 @@ def measure() -> dict[Kernel, float]:
     kernels: tuple[Kernel, ...] = ("default", "transposed", "onednn")
     for kernel in kernels:
         with contextlib.suppress(AttributeError, RuntimeError):  # a build of torch without oneDNN
-            products = [_product(kernel, weight, None) for weight in weights]
+            products = [product(kernel, weight, None) for weight in weights]
             for _ in range(5):
                 started = time.perf_counter()
-                for product in products:
-                    product(rows)
+                for each in products:
+                    each(rows)
                 seconds[kernel] = min(seconds.get(kernel, float("inf")), time.perf_counter() - started)
     return seconds

@@ -10,7 +10,7 @@ from grpo_env.training.model.loading import Model, ModelSource, autocast
 from grpo_env.training.model.memory import explain_out_of_memory
 from grpo_env.training.model.weights import Weights
 from grpo_env.training.samplers.interface import Pace, Request, Sample, Sampling
-from grpo_env.training.samplers.torch import matmul, plain, shared
+from grpo_env.training.samplers.torch import fused, matmul, plain, shared
 from grpo_env.training.samplers.torch.tokens import Row, TokenSampler
 
 MOST_ROWS = 256  # each holds a few vectors the size of the vocabulary
@@ -38,11 +38,12 @@ class TorchSampler:
     def sample(self, requests: Sequence[Request], sampling: Sampling, seed: int) -> list[list[Sample]]:
         groups = [[Row(request) for _ in range(request.count)] for request in requests]
         token_sampler = TokenSampler(self._source, sampling, seed)
+        can_fuse = self._kernel == fused.KERNEL and self._decode is shared.decode and fused.fits(self._model)
         with (
             explain_out_of_memory("sampling", "--sample-tokens or --max-new-tokens"),
             torch.no_grad(),
             autocast(self._model.device, self._dtype),
-            matmul.decoding(self._model, self._kernel),
+            fused.decoding(self._model) if can_fuse else matmul.decoding(self._model, self._kernel),
         ):
             going = groups
             while going:
