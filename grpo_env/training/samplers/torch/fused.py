@@ -42,8 +42,7 @@ def decoding(model: Model) -> Iterator[None]:
         torch.inference_mode(),
     ):
         for layer in model.base_model.layers:
-            vars(layer)["forward"] = _Layer(layer, model.config)
-            stack.callback(delattr, layer, "forward")
+            stack.enter_context(matmul.replaced(layer, _Layer(layer, model.config)))
         yield
 
 

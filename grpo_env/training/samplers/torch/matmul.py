@@ -42,13 +42,22 @@ def product(kernel: Kernel, weight: Tensor, bias: Tensor | None) -> Product:
 
 
 @contextlib.contextmanager
+def replaced(layer: nn.Module, forward: Callable[..., Tensor]) -> Iterator[None]:
+    """Have a layer run `forward` in place of its class's."""
+    vars(layer)["forward"] = forward
+    try:
+        yield
+    finally:
+        del vars(layer)["forward"]
+
+
+@contextlib.contextmanager
 def decoding(model: nn.Module, kernel: Kernel) -> Iterator[None]:
     """The update keeps torch's default, which is as fast for its hundreds of rows."""
     with contextlib.ExitStack() as stack:
         for layer in model.modules() if kernel != "default" else ():
             if type(layer) is nn.Linear and "forward" not in vars(layer):
-                vars(layer)["forward"] = product(kernel, layer.weight, layer.bias)
-                stack.callback(delattr, layer, "forward")
+                stack.enter_context(replaced(layer, product(kernel, layer.weight, layer.bias)))
         yield
 
 
