@@ -1,4 +1,4 @@
-"""Starts workers in Docker containers."""
+"""Reaches the Docker engine, and starts workers in its containers."""
 
 import contextlib
 import os
@@ -6,6 +6,7 @@ import secrets
 import socket
 import sys
 import time
+from collections.abc import Iterator
 from typing import Any
 
 from grpo_env.sandbox.jobs import Limits, SandboxError, SandboxMissing
@@ -17,36 +18,45 @@ NO_ENGINE = "no engine answers"
 _NO_SHARED_MEMORY = {"kernel.shmmax": "0", "kernel.msgmni": "0", "kernel.sem": "0 0 0 0", "fs.mqueue.queues_max": "0"}
 
 
-class Docker:
-    name = "docker"
+class PullError(SandboxError):
+    pass
 
-    def __init__(self, image: str | None, runtime: str | None) -> None:
+
+class Engine:
+    """The Docker engine that $DOCKER_HOST names, or the usual one. Creating it raises `SandboxMissing` without one."""
+
+    def __init__(self) -> None:
         import docker
 
-        self.image, self._runtime = image or DEFAULT_IMAGE, runtime
-        self._errors = (docker.errors.DockerException, OSError)
+        self._not_found, self._errors = docker.errors.NotFound, (docker.errors.DockerException, OSError)
         try:
-            self._api: Any = docker.from_env(timeout=60, max_pool_size=64).api
+            self.api: Any = docker.from_env(timeout=60, max_pool_size=64).api
+            self.patient_api: Any = docker.from_env(timeout=3600, version=self.api.api_version).api
         except self._errors as error:
             why = "permission denied; join the docker group" if _was_denied(error) else NO_ENGINE
             raise SandboxMissing(why) from None
 
-    def prepare(self) -> None:
-        """Pull the image if it is missing, and remove containers whose host was killed before it could start them."""
+    @contextlib.contextmanager
+    def doing(self, what: str) -> Iterator[None]:
+        """Turns the client's errors into a `SandboxError`."""
         try:
-            for container in self._api.containers(all=True, filters={"label": LABEL, "status": "created"}):
-                if container["Created"] < time.time() - 120:
-                    self._remove(container["Id"])
-            self._api.inspect_image(self.image)
-        except self._errors:
-            self._pull()
+            yield
+        except self._errors as error:
+            why = getattr(error, "explanation", None) or f"its engine does not answer ({type(error).__name__})"
+            raise SandboxError(f"Docker cannot {what}: {why}") from None
 
-    def _pull(self) -> None:
-        print(f"pulling the image {self.image}", file=sys.stderr)
+    def image_named(self, name: str) -> Any:
+        """What the engine knows of an image, or None if it does not have it."""
+        with self.doing(f"look for the image {name}"), contextlib.suppress(self._not_found):
+            return self.api.inspect_image(name)
+        return None
+
+    def pull(self, image: str) -> None:
+        print(f"pulling the image {image}", file=sys.stderr)
         layers: dict[str, dict[str, int]] = {}
         last_printed = time.monotonic()
         try:
-            for event in self._api.pull(self.image, stream=True, decode=True):
+            for event in self.api.pull(image, stream=True, decode=True):
                 if "error" in event:
                     raise OSError(event["error"])
                 if event.get("status") == "Downloading":
@@ -57,28 +67,59 @@ class Docker:
                     print(f"  {done:.0f} of {total:.0f} MB: {event.get('status', '')}", file=sys.stderr)
                     last_printed = time.monotonic()
         except self._errors as error:
+            raise PullError(getattr(error, "explanation", None) or str(error)) from None
+
+    def remove(self, container: str, waits: bool = False) -> None:
+        with contextlib.suppress(*self._errors):
+            self.api.remove_container(container, force=True, v=True)
+            return
+        if waits:  # the engine had begun to remove it by itself
+            with contextlib.suppress(*self._errors):
+                self.api.wait(container, timeout=60, condition="removed")
+
+    def remove_abandoned(self) -> None:
+        """The containers whose host was killed before it could start them."""
+        with contextlib.suppress(*self._errors):
+            for container in self.api.containers(all=True, filters={"label": LABEL, "status": "created"}):
+                if container["Created"] < time.time() - 120:
+                    self.remove(container["Id"])
+
+
+class Docker:
+    name = "docker"
+
+    def __init__(self, image: str | None, runtime: str | None) -> None:
+        self.image, self._runtime = image or DEFAULT_IMAGE, runtime
+        self._engine = Engine()
+        self._api = self._engine.api
+
+    def prepare(self) -> None:
+        """Pull the image if it is missing."""
+        self._engine.remove_abandoned()
+        try:
+            if not self._engine.image_named(self.image):
+                self._engine.pull(self.image)
+        except PullError as error:
             raise SandboxError(
                 f"the image {self.image} is missing and cannot be pulled. Name one that has python3 with "
-                f"GRPO_ENV_IMAGE=NAME, or use --sandbox bubblewrap. ({getattr(error, 'explanation', None) or error})"
+                f"GRPO_ENV_IMAGE=NAME, or use --sandbox bubblewrap. ({error})"
             ) from None
 
     def start(self, limits: Limits) -> Worker:
-        container = None
-        try:
+        with self._engine.doing("start a container"):
             container = self._create(limits)
-            stream = self._api.attach_socket(container, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
-            self._api.start(container)
-        except self._errors as error:
-            if container:
-                self._remove(container)
-            why = getattr(error, "explanation", None) or f"its engine does not answer ({type(error).__name__})"
-            raise SandboxError(f"Docker cannot start a container: {why}") from None
+            try:
+                stream = self._api.attach_socket(container, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
+                self._api.start(container)
+            except BaseException:
+                self._engine.remove(container)
+                raise
         channel = as_socket(stream)
 
         held = [stream]  # the connection lasts as long as this does
 
         def stop() -> None:
-            self._remove(container)
+            self._engine.remove(container)
             with contextlib.suppress(OSError):
                 channel.shutdown(socket.SHUT_RDWR)
             channel.close()
@@ -125,10 +166,6 @@ class Docker:
             host_config=settings,
         )
         return str(created["Id"])
-
-    def _remove(self, container: str) -> None:
-        with contextlib.suppress(*self._errors):
-            self._api.remove_container(container, force=True, v=True)
 
 
 def as_socket(stream: Any) -> socket.socket:

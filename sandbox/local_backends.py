@@ -16,9 +16,9 @@ from grpo_env.sandbox.jobs import Limits, SandboxMissing
 from grpo_env.sandbox.worker import ENVIRONMENT, Worker, WorkerDied, python_arguments
 
 _NOBODY = 65534
-_SYSTEM = ("/usr/bin", "/usr/lib", "/usr/lib64", "/usr/local/bin", "/usr/local/lib", "/bin", "/lib", "/lib64")
-_SYSTEM += ("/usr/include", "/usr/libexec", "/usr/share")  # type: ignore[assignment]  # for compilers and packages
-_SYSTEM += ("/etc/alternatives", "/etc/ld.so.cache", "/etc/matplotlibrc")  # type: ignore[assignment]
+SYSTEM = ("/usr/bin", "/usr/lib", "/usr/lib64", "/usr/local/bin", "/usr/local/lib", "/bin", "/lib", "/lib64")
+SYSTEM += ("/usr/include", "/usr/libexec", "/usr/share")  # type: ignore[assignment]  # for compilers and packages
+SYSTEM += ("/etc/alternatives", "/etc/ld.so.cache", "/etc/matplotlibrc")  # type: ignore[assignment]
 _APPARMOR = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
 _PATH = "/usr/bin:/usr/local/bin"
 
@@ -33,7 +33,7 @@ class Bubblewrap:
     def __init__(self, python: str | None) -> None:
         if not (program := shutil.which("bwrap")):
             raise SandboxMissing("bwrap is not installed")
-        self._program = program
+        self.program = program
         self.python = python or shutil.which("python3", path=_PATH) or os.path.realpath(sys.executable)
         version = subprocess.run([program, "--version"], capture_output=True, text=True).stdout.split()[-1]
         if [int(part) for part in version.split(".")[:2]] < [0, 7]:
@@ -55,8 +55,8 @@ class Bubblewrap:
 
     def why_blocked(self, said: str) -> str:
         """The likely cause of a start that failed with these words, found by trying one with no mounts of ours."""
-        plainest = [self._program, "--unshare-all", "--unshare-user", "--ro-bind", "/", "/", "--proc", "/proc", "true"]
-        if not subprocess.run(plainest, capture_output=True, **_identity()).returncode:
+        plainest = [self.program, "--unshare-all", "--unshare-user", "--ro-bind", "/", "/", "--proc", "/proc", "true"]
+        if not subprocess.run(plainest, capture_output=True, **unprivileged()).returncode:
             return f"it cannot run the Python {self.python} ({said}). Name one outside your home with code.python"
         with contextlib.suppress(OSError):
             if Path(_APPARMOR).read_text().strip() == "1":
@@ -68,7 +68,7 @@ class Bubblewrap:
         os.write(writing, self._filter)
         os.close(writing)
         scratch = ["--size", str(4 * limits.file_mb << 20)]
-        command = [self._program, "--unshare-all", "--unshare-user", "--as-pid-1", "--new-session", "--cap-drop", "ALL"]
+        command = [self.program, "--unshare-all", "--unshare-user", "--as-pid-1", "--new-session", "--cap-drop", "ALL"]
         command += ["--uid", str(_NOBODY), "--gid", str(_NOBODY), "--hostname", "sandbox", "--seccomp", str(rules)]
         command += ["--proc", "/proc", "--dev", "/dev", "--remount-ro", "/dev", *scratch, "--tmpfs", "/tmp"]
         command += [*self._mounts(), "--remount-ro", "/", "--chdir", "/", self.python]
@@ -76,19 +76,15 @@ class Bubblewrap:
             isolated=True, role=role, link=link.fileno(), **{role: {"folder": "/tmp", "user": None}}
         )
         try:
-            return _popen(command, pass_fds=(link.fileno(), rules), **streams, **_identity())
+            return _popen(command, pass_fds=(link.fileno(), rules), **streams, **unprivileged())
         finally:
             os.close(rules)
 
     def _mounts(self) -> Iterator[str]:
         """The system's programs and libraries, and the interpreter's own if it lives elsewhere. All are read-only."""
-        for path in _SYSTEM:
-            if Path(path).is_symlink():
-                yield from ("--symlink", str(Path(path).readlink()), path)
-            else:
-                yield from ("--ro-bind-try", path, path)
+        yield from system_mounts()
         for executable in (Path(self.python), Path(self.python).resolve()):
-            if not any(map(executable.is_relative_to, _SYSTEM)):
+            if not any(map(executable.is_relative_to, SYSTEM)):
                 for part in ("bin", "lib", "lib64", "pyvenv.cfg"):
                     path = str(executable.parent.parent / part)
                     yield from ("--ro-bind-try", path, path)
@@ -108,7 +104,16 @@ class UnsafeLocal:
         return _connect(lambda channel, errors: [_popen(command, stdin=channel, stdout=channel, stderr=errors)])
 
 
-def _identity() -> dict[str, Any]:
+def system_mounts() -> Iterator[str]:
+    """bwrap's arguments for the system's programs and libraries, read-only."""
+    for path in SYSTEM:
+        if Path(path).is_symlink():
+            yield from ("--symlink", str(Path(path).readlink()), path)
+        else:
+            yield from ("--ro-bind-try", path, path)
+
+
+def unprivileged() -> dict[str, Any]:
     """`Popen` options that drop root, which the kernel exempts from the process limit even in a namespace."""
     return {"user": _NOBODY, "group": _NOBODY, "extra_groups": []} if os.geteuid() == 0 else {}
 

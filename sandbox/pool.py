@@ -83,7 +83,7 @@ class Sandbox:
                     print(f"bubblewrap is used, and not Docker: {self.passed_over['docker']}", file=sys.stderr)
                 return
         reasons = "; ".join(f"{name}: {why}" for name, why in self.passed_over.items())
-        raise SandboxMissing(f"there is no sandbox to run code in ({reasons}). {_advice(wanted)}")
+        raise SandboxMissing(f"there is no sandbox to run code in ({reasons}). {advice(wanted)}")
 
     def run(
         self,
@@ -213,7 +213,7 @@ class Sandbox:
         return worker
 
 
-def _advice(wanted: str) -> str:
+def advice(wanted: str) -> str:
     if wanted == "docker":
         return "Start Docker, or use --sandbox bubblewrap"
     if not shutil.which("bwrap"):
