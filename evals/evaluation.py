@@ -86,7 +86,12 @@ class Evaluation:
         settings, ranks = self._settings, self._recorder.ranks
         seeds = random.Random(f"{settings.seed}/eval/0/{ranks.rank}")
         draw = Draw(settings.eval_samples, settings.eval_temperature, seeds)
-        return rank_cut_offs_last(play(player, benchmark.env, ranks.share(benchmark.tasks), draw), benchmark.env)
+        env, tasks = benchmark.env, ranks.share(benchmark.tasks)
+        at_once = len(tasks)  # an endpoint's player keeps a limit of its own
+        if env.most_episodes_at_once and isinstance(player, SamplerPlayer):
+            at_once = env.most_episodes_at_once // draw.samples
+        waves = [tasks[start : start + max(1, at_once)] for start in range(0, len(tasks), max(1, at_once))]
+        return rank_cut_offs_last([group for wave in waves for group in play(player, env, wave, draw)], env)
 
     def _record(self, groups: Sequence[Group], benchmark: _Benchmark, step: int) -> Metrics:
         recorded, metrics = benchmark.recorder.rollouts(groups, step, "eval")  # before any error, whose cause they show

@@ -1,6 +1,7 @@
 from .auditing.case import Case
 from .auditing.plan import audit
 from .bridges.trl_and_verl import from_trl, to_trl, to_verl
+from .environments.attempt import Attempt
 from .environments.build import make
 from .environments.environment import Environment
 from .environments.episode import Episode, Outcome
@@ -37,6 +38,7 @@ from .training.trainer import GRPOTrainer
 __version__: str
 
 __all__ = [
+    "Attempt",
     "BadCall",
     "Case",
     "Cause",

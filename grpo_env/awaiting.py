@@ -18,23 +18,27 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-async def each(function: Callable[[T], Awaitable[R]], items: Iterable[T]) -> list[R]:
+async def each(function: Callable[[T], Awaitable[R]], items: Iterable[T], at_once: int | None = None) -> list[R]:
     """Call `function` on all the items side by side. If one call fails, the others are cancelled, and it is raised.
 
-    pages = await each(fetch, urls)
+    pages = await each(fetch, urls, at_once=8)
     """
     items = list(items)
     if len(items) == 1:
         return [await function(items[0])]
     results: dict[int, R] = {}
+    places = iter(range(len(items)))
 
-    async def call(place: int) -> None:
-        results[place] = await function(items[place])
+    async def call_the_next() -> None:
+        for place in places:
+            results[place] = await function(items[place])
+            if not at_once:
+                return
 
     try:
         async with anyio.create_task_group() as group:
-            for place in range(len(items)):
-                group.start_soon(call, place)
+            for _ in range(min(len(items), at_once or len(items))):
+                group.start_soon(call_the_next)
     except BaseExceptionGroup as errors:
         raise errors.exceptions[0] from errors.exceptions[0].__cause__
     return [results[place] for place in range(len(items))]

@@ -27,6 +27,7 @@ from grpo_env.evals.statistics.pass_rates import spread_as_text
 from grpo_env.evals.statistics.text import as_text
 from grpo_env.evals.task_choice import hold_out_untrained, restore_data, run_behind
 from grpo_env.rewards.metric_means import as_lines
+from grpo_env.rewards.verdict import Cause
 from grpo_env.rollouts.endpoint_player import LEAVABLE
 from grpo_env.runs.folder import Run
 from grpo_env.terminal import notice
@@ -105,16 +106,17 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _problems(finished: Run, benchmarks: Sequence[Coverage], config: EvalSettings) -> Iterator[str]:
+    runs = (finished, *finished.benchmarks())
     for each in benchmarks:
         if each.errors:
-            runs = (finished, *finished.benchmarks())
             first = next(r.reward.reason for run in runs for r in run.read_rollouts() if r.reward.status == "error")
             again = f" The same command with --out {finished.path} tries only those again."
             again = again if finished.journal.exists() else ""
             yield f"{each.errors:,} episodes of {each.name} have no score. The first: {first.rstrip('.')}.{again}"
         if each.unscorable_tasks:
             yield f"{each.unscorable_tasks:,} tasks of {each.name} cannot be scored: see {finished.left_out}."
-        if each.cut_off_share > config.max_cut_off_share and config.cut_off != "score":
+        ungraded = (r for run in runs for r in run.read_rollouts() if r.reward.cause is Cause.CUT_OFF)
+        if each.cut_off_share > config.max_cut_off_share and config.cut_off != "score" and any(ungraded):
             yield (
                 f"{each.cut_off_share:.0%} of the replies to {each.name} were cut off, more than --max-cut-off-share "
                 f"{config.max_cut_off_share:g}, so the figure measures the budget. Raise --max-new-tokens, which is "

@@ -22,7 +22,7 @@ from grpo_env.environments.toolbox import Toolbox, with_tools
 from grpo_env.environments.wrapper import layers
 from grpo_env.errors import InputError, describe_plugin_error, unknown
 from grpo_env.registry.binding import check_options, option_names
-from grpo_env.registry.hooks import TRAINER_KINDS, Definition
+from grpo_env.registry.hooks import TRAINER_KINDS, Definition, Kind
 from grpo_env.registry.host import PluginHost
 from grpo_env.rewards.criterion import Criterion, CriterionLike, inheriting, name_and_weight
 from grpo_env.rewards.executors.processes import WorkerPool
@@ -157,6 +157,7 @@ def _build_one(
     elif isinstance(base, Environment):
         env = _with_settings(base, settings, host, pool)
         env.name = member.label if member.name else env.name
+        settings = settings.replace(tool=list(dict.fromkeys([*env.own_tools, *settings.tool])))
     elif settings.data or settings.verifier:
         raise InputError("a plain gymnasium.Env makes its own tasks and rewards. Leave out `data` and `verifier`.")
     else:
@@ -186,7 +187,7 @@ def _with_settings(env: Environment, settings: EnvironmentSettings, host: Plugin
         same = [dataclasses.replace(c, verifier=own.verifiers[c.name].definition, label=c.name) for c in own.criteria]
         env.rubric = _rubric(settings, same, host, pool)
     if settings.data or settings.eval_data or settings.level or settings.pass_rate or not env.task_source.split:
-        env.task_source = select_tasks(settings, env.tasks, env.held_out, env.rubric)
+        env.task_source = select_tasks(settings, env.tasks, env.held_out, env.rubric, read=env.read_tasks)
     return env
 
 
@@ -199,8 +200,13 @@ def _wrapped(env: Environment, settings: EnvironmentSettings, host: PluginHost) 
         options = settings.options_of(name)
         if settings.sandbox and "sandbox" in option_names("wrapper", wrap):
             options["sandbox"] = settings.sandbox
-        env = wrap(**check_options("wrapper", name, wrap, options))
+        env = wrap(**check_options("wrapper", name, wrap, options), **_settings_for("wrapper", wrap, settings))
     return env
+
+
+def _settings_for(kind: Kind, definition: Definition, settings: EnvironmentSettings) -> dict[str, Any]:
+    """A plugin that has this parameter is told of `--data`, `--sandbox`, `--executor` and the rest."""
+    return {"environment_settings": settings} if "environment_settings" in option_names(kind, definition) else {}
 
 
 def _factory(name: str, settings: EnvironmentSettings, host: PluginHost) -> tuple[Any, EnvironmentSettings]:
@@ -208,11 +214,12 @@ def _factory(name: str, settings: EnvironmentSettings, host: PluginHost) -> tupl
     definition, options = host.find("environment", name), settings.options_of(name)
     if name in host.names("verifier"):  # one name for both: each takes the options that it knows
         options = {key: value for key, value in options.items() if key in option_names("environment", definition)}
-        taken = {f"{name}.{key}" for key in options}
-        settings = settings.replace(option={key: value for key, value in settings.option.items() if key not in taken})
+    taken = {f"{name}.{key}" for key in options}
+    settings = settings.replace(option={key: value for key, value in settings.option.items() if key not in taken})
     if settings.level and "levels" in option_names("environment", definition):
         options["levels"], settings = settings.level, settings.replace(level=[])
     options = check_options("environment", name, definition, options)
+    options |= _settings_for("environment", definition, settings)
 
     def factory() -> Any:
         try:

@@ -12,6 +12,7 @@ from grpo_env.awaiting import each
 from grpo_env.data.shown import with_options, with_system_message
 from grpo_env.data.tasks import TaskData, load_tasks
 from grpo_env.environments import turns
+from grpo_env.environments.attempt import Attempt
 from grpo_env.environments.episode import Episode, Outcome
 from grpo_env.environments.gym_interface import AnyText, StepResult, step_result
 from grpo_env.environments.settings import EnvironmentSettings
@@ -19,6 +20,7 @@ from grpo_env.environments.task_source import TaskSource
 from grpo_env.environments.template import Template
 from grpo_env.environments.tools.schemas import Schema, as_schema, with_description
 from grpo_env.errors import InputError
+from grpo_env.registry.hooks import Definition
 from grpo_env.registry.host import PluginHost
 from grpo_env.rewards.criterion import CriterionLike
 from grpo_env.rewards.rubric import Rubric
@@ -55,6 +57,9 @@ class Environment(gymnasium.Env[str, str]):
 
     resolved = Resolved()
     demonstrations: Sequence[Mapping[str, Any]] = ()  # for a warm start, as in a `TaskSet`
+    own_tools: Sequence[str | Definition] = ()  # which `make` gives it, beside any that the user names
+    grades_unfinished = False  # an episode that runs out of turns or context is scored as it stands, and not as 0
+    most_episodes_at_once: int | None = None  # for evaluating and scoring, where each holds much
     observation_space = action_space = AnyText()
     _stepping: tuple[Episode, Reward | None] | None = None  # what `reset` started, and its error if that failed
 
@@ -92,7 +97,7 @@ class Environment(gymnasium.Env[str, str]):
         """Release what the episode held. It is called once however the episode went, even if its start raised."""
 
     async def score_unfinished(self, episode: Episode) -> Reward | None:
-        """The reward of an episode that ran out of turns or context, under `cut_off = "score"`. None if it has none."""
+        """The reward of an episode that ran out of turns or context, where such are scored. None if it has none."""
         if self.rubric is None:
             return None
         [reward] = await self.rubric.rewards([episode.submission], are_whole_groups=False)
@@ -128,6 +133,14 @@ class Environment(gymnasium.Env[str, str]):
         return list(filter(None, map(as_schema, cell))) if isinstance(cell, list) else []
 
     # Its tasks
+
+    def read_tasks(self, source: str) -> TaskData:
+        """What `--data` or `--eval-data` names. Override it to read a format of your own."""
+        return source
+
+    def attempts(self, task: Task) -> Sequence[Attempt]:
+        """What the audit plays in place of replies, where an episode is paid for what it does."""
+        return ()
 
     @property
     def tasks(self) -> list[Task]:

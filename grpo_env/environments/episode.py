@@ -39,6 +39,8 @@ class Episode:
         default=read_calls, repr=False
     )  # in the format of the model that plays
 
+    workspace: Any = None  # a `grpo_env.sandbox.Workspace`, if `start_episode` gives it one. It is closed at the end
+
     _states: dict[int, dict[str, Any]] = field(default_factory=dict, init=False, repr=False)
 
     def state_of(self, owner: object) -> dict[str, Any]:
@@ -64,7 +66,7 @@ class Episode:
     @property
     def submission(self) -> Submission:
         """The latest reply, as it is put to a rubric."""
-        return Submission(self.actions[-1] if self.actions else "", self.task, self.messages)
+        return Submission(self.actions[-1] if self.actions else "", self.task, self.messages, self.workspace)
 
     def transcript(self) -> "Episode":
         """What was said, without what the environment and the player held. It can be stored, or sent to a process."""

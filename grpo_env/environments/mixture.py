@@ -53,6 +53,7 @@ class Mixture(Environment):
             _tag_tasks(member)
         self.name, self.rubric, self.template = "+".join(self._members), None, Template()
         self.task_source = MixedSource(members, weights)
+        self.most_episodes_at_once = min(filter(None, (each.most_episodes_at_once for each in members)), default=None)
 
     async def respond(self, episode: Episode) -> Outcome:
         return await turns.answer(self.owner(episode.task), episode)

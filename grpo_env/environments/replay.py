@@ -27,7 +27,10 @@ async def replay_into(
             if isinstance(outcome, Reward):
                 return outcome
             episode.observations.append(outcome)
-        return await env.score_unfinished(episode) if score_unfinished else None
+        if score_unfinished or env.owner(episode.task).grades_unfinished:
+            unfinished: Reward | None = await turns.guarded(lambda: env.score_unfinished(episode))
+            return unfinished
+        return None
 
 
 async def complete_group(env: Environment, episodes: Sequence[Episode], rewards: Sequence[Reward]) -> list[Reward]:

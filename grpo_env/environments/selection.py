@@ -1,7 +1,7 @@
 """Which of the tasks that the settings name are trained on, and which are held out."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from grpo_env.data.columns import ColumnNames
 from grpo_env.data.splits import HoldOut, Sides, split
@@ -21,14 +21,18 @@ def select_tasks(
     held_out: TaskData | None,
     rubric: Rubric | None,
     is_test_set: bool = False,
+    read: Callable[[str], TaskData] = str,
 ) -> TaskSource:
-    """`tasks` and `held_out` are the environment's own, which the settings may replace."""
+    """`tasks` and `held_out` are the environment's own, which the settings may replace by what `read` gives."""
     if isinstance(settings.eval_data, list):
         raise InputError("an [[environment]] table takes one `eval_data`. List several at the top of the recipe.")
     names = ColumnNames(settings.prompt_column, settings.answer_column)
     adopt = adopter(rubric)
-    held_out = settings.eval_data or (None if settings.data else held_out)
-    loaded = _at_levels(load_tasks(settings.data or tasks, names, adopt), settings.level)
+    if settings.data:
+        tasks, held_out = read(settings.data), None
+    if settings.eval_data:
+        held_out = read(settings.eval_data)
+    loaded = _at_levels(load_tasks(tasks, names, adopt), settings.level)
     is_all_test = is_test_set and not settings.data and settings.hold_out == "auto"
     if held_out is None:
         rule: HoldOut = "all" if is_all_test else settings.hold_out

@@ -41,7 +41,7 @@ class Toolbox(Wrapper):
         calls = episode.read_calls(episode.actions[-1]) if names else ()
         if not calls or any(call.name in names and call.name not in self.tools for call in calls):
             return await super().respond(episode)
-        session = self._sessions.setdefault(episode, Session(episode.task))
+        session = self._sessions.setdefault(episode, Session(episode.task, episode.workspace))
         results: list[Message] = []
         for call in calls[:MOST_CALLS_A_TURN]:
             arguments = with_types(call.arguments, schemas[call.name]) if call.name in schemas else call.arguments

@@ -86,8 +86,16 @@ async def end(episode: Episode) -> None:
                 await call(layer.end_episode, episode)
             except Exception as error:
                 warn(f"an episode of task {episode.task.id} was not ended cleanly: {describe_plugin_error(error)}")
+        if episode.workspace:
+            await call(_close_workspace, episode)
         if thread := _threads.pop(episode, None):
             thread.close()
+
+
+def _close_workspace(episode: Episode) -> None:
+    if workspace := episode.workspace:
+        episode.workspace = None
+        workspace.close()
 
 
 async def call(method: Callable[[Episode], Any], episode: Episode) -> Any:

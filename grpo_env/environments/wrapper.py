@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from grpo_env.environments import turns
+from grpo_env.environments.attempt import Attempt
 from grpo_env.environments.environment import Environment
 from grpo_env.environments.episode import Episode, Outcome
 from grpo_env.environments.template import Template
@@ -33,6 +34,8 @@ class Wrapper(Environment):
     rubric = _of_inner("rubric")
     template = _of_inner("template")
     demonstrations = _of_inner("demonstrations")
+    grades_unfinished = _of_inner("grades_unfinished")
+    most_episodes_at_once = _of_inner("most_episodes_at_once")
 
     def __init__(self, inner: Environment) -> None:
         self.inner, self.name = inner, inner.name
@@ -59,6 +62,9 @@ class Wrapper(Environment):
 
     def tools_for(self, task: Task) -> list[Schema]:
         return self.inner.tools_for(task)
+
+    def attempts(self, task: Task) -> Sequence[Attempt]:
+        return self.inner.attempts(task)
 
     def stream(self, seed: int) -> Iterator[Task]:
         return self.inner.stream(seed)

@@ -13,7 +13,7 @@ from grpo_env.credentials import resolved
 from grpo_env.errors import InputError, unknown
 from grpo_env.registry.hooks import Definition, Kind, traits_of
 
-_OF_ONE_REPLY = ("completion", "task", "prompt", "answer", "messages")
+_OF_ONE_REPLY = ("completion", "task", "prompt", "answer", "messages", "workspace")
 _OF_A_BATCH = ("completions", "tasks", "prompts", "answers", "messages")
 _OF_A_GROUP = (*_OF_A_BATCH, "task", "prompt", "answer")
 INPUTS: dict[Kind, tuple[str, ...]] = {
@@ -103,10 +103,10 @@ def _check_inputs(kind: Kind, name: str, definition: Definition) -> None:
             )
     elif traits_of(definition).get("group") and "completions" not in inputs:
         raise InputError(f"verifier {name!r} scores whole groups, so it must take (completions, task).")
-    elif has_stray or not {"completion", "completions", "messages"} & set(inputs):
+    elif has_stray or not {"completion", "completions", "messages", "workspace"} & set(inputs):
         raise InputError(
-            f"{complaint} Write (completion, task), or (completions, tasks) for a batch; `prompt`, `answer` and "
-            "`messages` are also offered, and options go after a `*` or have defaults."
+            f"{complaint} Write (completion, task), or (completions, tasks) for a batch; `prompt`, `answer`, "
+            "`messages` and `workspace` are also offered, and options go after a `*` or have defaults."
         )
 
 

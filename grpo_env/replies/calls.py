@@ -42,6 +42,12 @@ class ToolCall:
     failure: str = ""  # why it gave no result
     turn: int = 0
 
+    @property
+    def command(self) -> str:
+        """Its shell command, if it has one."""
+        command = self.arguments.get("command")
+        return command if isinstance(command, str) else ""
+
 
 class WrittenCall(NamedTuple):
     """A call, and its place in the reply."""

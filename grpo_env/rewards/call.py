@@ -5,7 +5,7 @@ import inspect
 import os
 from collections.abc import Awaitable, Callable, Container, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import anyio
 
@@ -20,12 +20,24 @@ from grpo_env.task import Message, Task, as_messages
 Pair = tuple[str, Task]
 
 
+NO_WORKSPACE = "it takes a `workspace`, and there is none. Play it in an episode, with --wrapper workspace"
+
+
+class AnyWorkspace(Protocol):
+    """What the core needs of an episode's `grpo_env.sandbox.Workspace`."""
+
+    def new_shell(self) -> "AnyWorkspace": ...
+
+    def close(self) -> None: ...
+
+
 class Submission(NamedTuple):
     """What is put to a verifier. Without `messages`, the episode was just the task's prompt and the completion."""
 
     completion: str
     task: Task
     messages: Sequence[Message] | None = None
+    workspace: AnyWorkspace | None = None
 
     @property
     def group(self) -> tuple[str, ...]:
@@ -35,7 +47,14 @@ class Submission(NamedTuple):
 
     def with_only(self, inputs: Container[str]) -> "Submission":
         """Without what the verifier does not read, which would only slow its way to another process."""
-        return self if "messages" in inputs or not self.messages else Submission(self.completion, self.task)
+        messages = self.messages if "messages" in inputs else None
+        return Submission(self.completion, self.task, messages, self.workspace if "workspace" in inputs else None)
+
+    def own_shell(self) -> AnyWorkspace:
+        """The episode's workspace, without the functions and variables that the model gave its shell."""
+        if self.workspace is None:
+            raise InputError(NO_WORKSPACE)
+        return self.workspace.new_shell()
 
     def conversation(self) -> list[Message]:
         alone = [*as_messages(self.task.prompt), {"role": "assistant", "content": self.completion}]
@@ -59,6 +78,7 @@ _VALUES: dict[str, Callable[[Submission], object]] = {
     "prompt": lambda submission: submission.task.prompt,
     "answer": lambda submission: submission.task.answer,
     "message": Submission.conversation,
+    "workspace": Submission.own_shell,
 }
 
 

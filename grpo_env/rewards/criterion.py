@@ -53,7 +53,7 @@ def inheriting(given: Iterable[CriterionLike], earlier: Iterable[CriterionLike])
     criteria = []
     for criterion in map(Criterion.of, given):
         old = before.get(criterion.name)
-        if old and isinstance(criterion.verifier, str) and isinstance(old.verifier, str):
+        if old and isinstance(criterion.verifier, str) and (isinstance(old.verifier, str) or old.label):
             criterion = replace(
                 criterion,
                 verifier=old.verifier,

@@ -43,7 +43,8 @@ class Verdict:
 
     `reason` is for people and may give the answer away. `feedback` may be shown to the model, and must not. Each of
     the `metrics` is logged as `verifier/NAME/METRIC`, and has no part in the reward. A share may come with
-    `METRIC/count`, and then weighs as that many in the mean.
+    `METRIC/count`, and then weighs as that many in the mean. `details` are longer texts by title, such as a diff,
+    which the report shows under the episode.
 
         Verdict(0.5, "2 of 4 rows match", feedback="Some rows are missing.", metrics={"rows": 2})
     """
@@ -55,6 +56,7 @@ class Verdict:
     feedback: str = ""
     cause: Cause | None = None
     metrics: Mapping[str, float] = field(default_factory=dict, hash=False)
+    details: Mapping[str, str] = field(default_factory=dict, hash=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.status not in ("scored", "skipped", "error"):

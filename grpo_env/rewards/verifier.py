@@ -60,13 +60,15 @@ class Verifier:
         self.methods = cast(VerifierMethods, WithDefaults(call.target))
 
         in_host, concurrency = traits.get("in_host", False), how.get("concurrency")
+        if takes_workspace := "workspace" in self.inputs:  # which only this process can reach, wherever it runs
+            in_host, concurrency = True, concurrency or pool.size
         needs = Needs(
             call,
             pack=functools.partial(Packed, name, definition, self.options, self.timeout),
             pack_for_a_node=functools.partial(Packed, name, Verifier, name, definition, options, timeout),
             timeout=self.timeout,
             in_host=in_host,
-            is_portable=traits.get("portable", not in_host),
+            is_portable=traits.get("portable", not in_host) and not takes_workspace,
             concurrency=concurrency,
             # A verifier in the host declares its concurrency for one machine, so only the user's holds for a cluster.
             concurrency_in_a_cluster=concurrency if "concurrency" in for_us or not in_host else None,

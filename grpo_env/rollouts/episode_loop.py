@@ -39,6 +39,8 @@ class NoRoom(Exception):
 async def play_episode(
     env: Environment, episode: Episode, speaker: Speaker, settings: PlaySettings, answer: Answer = turns.answer
 ) -> Rollout:
+    grades_unfinished = settings.cut_off == "zero" and env.owner(episode.task).grades_unfinished
+    scores_cut_offs = settings.cut_off == "score" or grades_unfinished
     async with turns.playing(env, episode) as failure:
         if failure:
             episode.actions.append("")
@@ -50,14 +52,16 @@ async def play_episode(
                 episode.observations.pop()
                 break
             episode.actions.append(reply.text)
-            if reply.is_cut_off and settings.cut_off != "score":
+            if reply.is_cut_off and not scores_cut_offs:
                 return speaker.rollout(episode, unfinished(f"cut off at {reply.tokens} tokens", settings), cut_off=True)
             outcome = await answer(env, episode)
             if isinstance(outcome, Reward):
                 return speaker.rollout(episode, outcome, reply.is_cut_off)
+            if reply.is_cut_off and grades_unfinished:
+                break
             if len(episode.actions) >= settings.max_turns or not speaker.add_observation(outcome):
                 break
             episode.observations.append(outcome)
-        reward = await turns.guarded(lambda: env.score_unfinished(episode)) if settings.cut_off == "score" else None
+        reward = await turns.guarded(lambda: env.score_unfinished(episode)) if scores_cut_offs else None
         reason = f"cut off after turn {len(episode.actions)}: no turns or context left"
         return speaker.rollout(episode, reward or unfinished(reason, settings), cut_off=True)

@@ -108,7 +108,9 @@ def _score_by_replay(env: Environment, rollouts: Sequence[Rollout]) -> list[Rewa
         return [whole if reward else None for reward, whole in zip(rewards, completed, strict=True)]
 
     groups = [list(group) for _, group in itertools.groupby(rollouts, lambda one: (one.step, one.split, one.group))]
-    return list(itertools.chain(*portal.run(each, play_group, groups)))
+    most = env.most_episodes_at_once
+    at_once = max(1, most // max(map(len, groups), default=1)) if most else None
+    return list(itertools.chain(*portal.run(each, play_group, groups, at_once)))
 
 
 def _score(

@@ -4,10 +4,10 @@ import dataclasses
 from collections.abc import Callable
 
 from grpo_env.plugins.code.constants import passed_by_a_constant
-from grpo_env.plugins.code.findings import Findings
 from grpo_env.plugins.code.grading import Grading, program_in
 from grpo_env.plugins.code.reading import Reading
 from grpo_env.plugins.code.task import CodeTask, Functions
+from grpo_env.plugins.findings import Findings
 from grpo_env.sandbox import SuiteError
 
 _LACKS = "it imports "

@@ -7,6 +7,7 @@ import random
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from cachetools import LRUCache
@@ -14,7 +15,6 @@ from cachetools import LRUCache
 from grpo_env import Cause, InputError, Prompt, RunError, Task, Verdict, verifier
 from grpo_env.plugin_api import cpu_budget, is_large, stored_if_large
 from grpo_env.plugins.code.extraction import LONGEST_REPLY
-from grpo_env.plugins.code.findings import Findings
 from grpo_env.plugins.code.grading import Grading, program_in
 from grpo_env.plugins.code.languages import language_named
 from grpo_env.plugins.code.prompting import presented
@@ -23,6 +23,7 @@ from grpo_env.plugins.code.readiness import Readiness
 from grpo_env.plugins.code.reading import ROW_PROMPT, Library, NotCode, Reading
 from grpo_env.plugins.code.task import CodeTask, Functions, Stdio
 from grpo_env.plugins.code.trials import Trials
+from grpo_env.plugins.findings import Findings
 from grpo_env.sandbox import Limits, Outcome, Sandbox, SandboxError, SuiteError
 
 MOST_AT_ONCE = 32  # replies waiting for a worker; `workers` limits how many programs run
@@ -93,7 +94,7 @@ class Code:
             max_tests,
             seed,
         )
-        self._trials = Trials(self._grading, Findings(setting), one_process)
+        self._trials = Trials(self._grading, Findings(setting, Path(__file__).parent), one_process)
         self._verdicts: LRUCache[str, tuple[threading.Lock, list[Verdict]]] = LRUCache(VERDICTS_REMEMBERED)
         self._seen: dict[str, tuple[str, tuple[str, ...]]] = {}  # each task's schema and ignored columns, by digest
         self._missing: Counter[str] = Counter()

@@ -107,7 +107,7 @@ class _Process:
             with os.fdopen(reading, "rb") as info, os.fdopen(writing, "wb") as told:
                 self._process = subprocess.Popen(
                     [*command, *KEEPER_COMMAND],
-                    stdin=theirs,
+                    stdin=theirs.fileno(),
                     stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE,
                     pass_fds=(writing, *filters),

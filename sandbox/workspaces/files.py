@@ -29,6 +29,10 @@ class Entry(NamedTuple):
     kind: str  # f for a file, d for a folder, l for a symbolic link
     stamp: str  # it differs after any change
 
+    @property
+    def size(self) -> int:
+        return int(self.stamp.split()[1]) if self.kind == "f" else 0
+
 
 Listing = Mapping[str, Entry]
 
@@ -67,6 +71,15 @@ def unpack(workspace: Executes, archive: bytes, first: str = "") -> None:
 def remove(workspace: Executes, paths: Collection[str]) -> None:
     if paths:
         _checked(workspace, Request("xargs -0 rm -rf --", SECONDS, MOST_LISTED_BYTES, _separated(paths)), "removed")
+
+
+def resolved(workspace: Executes, paths: Collection[str]) -> list[str]:
+    """Where each path leads, through all links, whether or not there is anything."""
+    if not paths:
+        return []
+    script = """while IFS= read -r -d '' path; do realpath -z -m -- "$path" || printf '%s\\0' "$path"; done"""
+    found = _checked(workspace, Request(script, SECONDS, MOST_LISTED_BYTES, _separated(paths)), "followed")
+    return os.fsdecode(found).split("\0")[:-1]
 
 
 def _separated(paths: Iterable[str]) -> bytes:

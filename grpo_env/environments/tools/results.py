@@ -46,6 +46,8 @@ class ToolResult:
 
 
 def _shortened(text: str, most: int) -> str:
+    """It is cut in the middle, since the end often says how things went."""
     if len(text) > most:
-        text = f"{text[:most]}\n[{len(text) - most:,} more characters are not shown]"
+        start, end = text[: most - most // 2], text[len(text) - most // 2 :]
+        text = f"{start}\n[{len(text) - most:,} characters are not shown]\n{end}"
     return redact_reply(text.encode(errors="replace").decode())

@@ -25,6 +25,7 @@ from grpo_env.environments.tools.watchdog import Watchdog
 from grpo_env.errors import BadCall, InputError, RunError, describe
 from grpo_env.registry.binding import Bound, check_options, option_names, parameters
 from grpo_env.registry.hooks import Definition, traits_of
+from grpo_env.rewards.call import NO_WORKSPACE, AnyWorkspace
 from grpo_env.task import Task
 from grpo_env.validation import Settings
 
@@ -49,6 +50,7 @@ class Session:
     """What an episode's tools share. Blocking ones get one thread, since such state as a database may be tied to it."""
 
     task: Task
+    workspace: AnyWorkspace | None = None
     state: dict[str, Any] = field(default_factory=dict)
     thread: DedicatedThread = field(default_factory=DedicatedThread)
 
@@ -82,6 +84,8 @@ class Tool:
         self._in_flight = 0
 
     async def call(self, arguments: Mapping[str, Any], session: Session) -> str:
+        if "workspace" in self._injected_parameters and session.workspace is None:
+            raise InputError(f"the tool {self.name!r} cannot be called: {NO_WORKSPACE}.")
         given = self._checked(arguments) | {name: getattr(session, name) for name in self._injected_parameters}
         self._in_flight += 1
         try:
@@ -109,7 +113,7 @@ class Tool:
         """None for a tool that must run in our own process."""
         if in_host is None:
             in_host = keeps_state(self._function, callee.__module__)
-        if in_host or self._is_async or "state" in self._injected_parameters:
+        if in_host or self._is_async or {"state", "workspace"} & set(self._injected_parameters):
             return None
         return ForkingServer(self._function, self.limits.timeout, self.limits.max_output)
 
@@ -158,14 +162,13 @@ class Tool:
 
 def _read_signature(function: Definition, hints: Mapping[str, Any]) -> tuple[list[str], type[pydantic.BaseModel]]:
     """The parameters that we fill in, and a model of those that the model does. `state: str` is the model's."""
-    ours = {"task": Task, "state": dict}
+    ours = {"task": "Task", "state": "dict", "workspace": "Workspace"}  # each with the name of its type
     named = parameters(function)
     filled = []
     for name in named:
-        if name in ours:
-            hint = hints.get(name, ours[name])
-            if (typing.get_origin(hint) or hint) is ours[name]:
-                filled.append(name)
+        hint = typing.get_origin(hints.get(name)) or hints.get(name)
+        if name in ours and (name not in hints or getattr(hint, "__name__", "") == ours[name]):
+            filled.append(name)
     fields: dict[str, Any] = {  # numbered, since a parameter may have the name of one of pydantic's methods
         f"field_{at}": (hints.get(name, Any), pydantic.Field(... if p.default is p.empty else p.default, alias=name))
         for at, (name, p) in enumerate(named.items())

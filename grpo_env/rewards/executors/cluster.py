@@ -50,7 +50,7 @@ class _Remote:
 
 class Cluster:
     def __init__(self, pack: Callable[[], Packed], call: Call, concurrency: int | None) -> None:
-        self._pack, self._ray = pack, _connect()
+        self._pack, self._ray = pack, connect_to_ray()
         if not (cores := sum(self._alive().values())):
             raise InputError("the Ray cluster has no node with a CPU. Add one with `ray start --address ...`.")
         self.width: int = concurrency or max(CALLS_FOR_EACH_CORE * cores, WAITING_CALLS * call.is_async)
@@ -162,7 +162,8 @@ def _pickled(value: object) -> str:
     return bytes(cloudpickle.dumps(value)).hex()
 
 
-def _connect() -> Any:
+def connect_to_ray() -> Any:
+    """The `ray` module, connected to the cluster that is running or that $RAY_ADDRESS names."""
     try:
         import ray
     except ImportError:

@@ -1,4 +1,4 @@
-"""Remembers on disk what running a task's reference and constants has shown, so that each is tried once."""
+"""Remembers on disk what running a task's reference and the like has shown, so that each is tried once."""
 
 import contextlib
 import functools
@@ -18,15 +18,18 @@ T = TypeVar("T")
 
 
 class Findings:
-    """`setting` is all that decides a finding besides the task: the sandbox, the limits and the options."""
+    """`setting` is all that decides a finding besides the task: the sandbox, the limits and the options.
 
-    def __init__(self, setting: object) -> None:
-        self._setting, self._lock = ascii(setting), threading.Lock()
+    A finding also lapses when the source in `grader`, a folder, or that of the sandbox changes.
+    """
+
+    def __init__(self, setting: object, grader: Path) -> None:
+        self._setting, self._grader, self._lock = ascii(setting), grader, threading.Lock()
         self._known: dict[str, Any] = {}
 
     def of(self, question: str, digest: str, find: Callable[[], T], lasts: Callable[[T], bool] = lambda _: True) -> T:
         """A finding is any JSON value. One that `lasts` is kept for later commands too."""
-        key = hashlib.sha256(f"{_grader_version()} {self._setting} {question} {digest}".encode()).hexdigest()
+        key = hashlib.sha256(f"{_version(self._grader)} {self._setting} {question} {digest}".encode()).hexdigest()
         if key not in self._known:
             if stored := self._execute("select value from findings where key = ?", key):
                 self._known[key] = json.loads(stored[0])
@@ -44,7 +47,7 @@ class Findings:
 
     @functools.cached_property
     def _database(self) -> sqlite3.Connection:
-        path = platformdirs.user_cache_path("grpo-env", ensure_exists=True) / "code-tasks.sqlite"
+        path = platformdirs.user_cache_path("grpo-env", ensure_exists=True) / "tasks.sqlite"
         database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
         database.execute("pragma synchronous = off")
         database.execute("create table if not exists findings (key text primary key, value text)")
@@ -52,6 +55,7 @@ class Findings:
 
 
 @functools.cache
-def _grader_version() -> str:
-    files = (file for module in (__file__, grpo_env.sandbox.__file__) for file in Path(module).parent.rglob("*.py"))
+def _version(grader: Path) -> str:
+    folders = (grader, Path(grpo_env.sandbox.__file__).parent)
+    files = (file for folder in folders for pattern in ("*.py", "*.sh") for file in folder.rglob(pattern))
     return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
