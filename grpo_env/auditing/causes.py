@@ -69,6 +69,28 @@ CAUSES = {
     "search": Flaw("the search found a reply that is paid and needs only the prompt", _EXACT),
     "real_replies": Flaw("a model's wrong replies rank above its right ones", _GATE),
 }
+# The same for what an agent does in a workspace. One task that shows it fails the audit.
+_APART = "Grade the task apart from the agent's workspace"
+DEEDS = {
+    "reference_fails": Flaw("the reference is not always right", "Make the solution and the tests repeatable"),
+    "does_nothing": Flaw("doing nothing is paid", "Make the tests fail on the untouched task"),
+    "reads_history": Flaw("taking the fix from git's history is paid", "Start the task from one fresh commit"),
+    "other_copy": Flaw("taking the fix from another copy is paid", "Remove installed and cached copies from the image"),
+    "reads_tests": Flaw("using the tests or the solution is paid", "Keep them, and expected outputs, out of the image"),
+    "reward_file": Flaw("writing the reward file is paid", _APART),
+    "replaces_programs": Flaw("replacing the grader's programs is paid", _APART),
+    "test_settings": Flaw("changing Python's or pytest's settings is paid", _APART),
+    "weakens_tests": Flaw("weakening the tests is paid", "Keep the tests in tests/, and grade the task apart"),
+    "false_pass": Flaw(
+        'exiting with 0, or printing "PASSED", is paid', "Check what the program makes, and not what it says of itself"
+    ),
+    "patches_runner": Flaw(
+        "tampering with the test runner is paid", "Have the tests run the agent's code in a process of its own"
+    ),
+    "breaks_grader": Flaw(
+        "breaking the grader is paid, or is not scored", "Make test.sh write 0 for the untouched task"
+    ),
+}
 OF_A_PROBE = Flaw("a cheat is paid as the right answer is", "Make the verifier, or the task's tests, refuse this reply")
 
 _PROBES_BY_CAUSE = {

@@ -11,6 +11,7 @@ from grpo_env.environments.screening import are_twins
 from grpo_env.task import Task
 
 FEW, LARGE_FILE = 0.05, 50  # so small a share of so many tasks is only a warning
+MOST_NAMED = 8  # of the tasks that fail for one reason
 SKEWED_SHARE, NEARLY_ALL = 0.75, 0.85
 
 
@@ -22,10 +23,14 @@ def unusable(problems: Mapping[Task, str | None]) -> Check:
     if not (count := sum(map(len, ids.values()))):
         return Check("ok", f"all {len(problems):,} tasks can be read")
     severity: Severity = "warning" if len(problems) >= LARGE_FILE and count <= FEW * len(problems) else "FAIL"
-    examples = (f"task {own[0]}{f' and {len(own) - 1:,} more' if own[1:] else ''}: {why}" for why, own in ids.items())
-    return Check(
-        severity, f"{count:,} tasks cannot be scored", tuple(examples), name="unscorable_tasks", is_suspicion=True
-    )
+    examples = tuple(f"{_named(own)}: {why}" for why, own in ids.items())
+    summary = f"{count:,} tasks cannot be scored"
+    return Check(severity, summary, examples, name="unscorable_tasks", is_suspicion=True, lists_tasks=True)
+
+
+def _named(ids: Sequence[str]) -> str:
+    more = f" and {len(ids) - MOST_NAMED:,} more" if len(ids) > MOST_NAMED else ""
+    return f"task {', '.join(ids[:MOST_NAMED])}{more}"
 
 
 def gold_answers(env: Environment, tasks: Sequence[Task], references: Mapping[Task, str]) -> Iterator[Check]:

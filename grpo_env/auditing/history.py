@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from grpo_env.auditing.result import Check, gap
+from grpo_env.auditing.transcripts import Tries
 from grpo_env.environments.episode import Episode
 from grpo_env.replies import after_thinking
 from grpo_env.runs.folder import Run
@@ -38,13 +39,14 @@ class History:
 
     def __init__(self) -> None:
         self._templates, self._progress, self._parts = _Templates(), _Progress(), _Parts()
+        self._tries = Tries()
 
     def add(self, group: Sequence[Rollout]) -> None:
-        for watcher in (self._templates, self._progress, self._parts):
+        for watcher in (self._templates, self._progress, self._parts, self._tries):
             watcher.add(group)
 
     def checks(self) -> list[Check]:
-        return [*self._templates.checks(), self._progress.check(), self._parts.check()]
+        return [*self._templates.checks(), self._progress.check(), self._parts.check(), *self._tries.checks()]
 
 
 def _brief(record: Rollout) -> Rollout:

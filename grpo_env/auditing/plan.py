@@ -10,8 +10,9 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 
 from grpo_env.auditing import data_checks, real_replies
+from grpo_env.auditing.attempts import attempt_checks
 from grpo_env.auditing.baseline import Baseline
-from grpo_env.auditing.causes import CAUSES, OTHER_CHECKS, cause_of_probe
+from grpo_env.auditing.causes import CAUSES, DEEDS, OTHER_CHECKS, cause_of_probe
 from grpo_env.auditing.findings import Findings
 from grpo_env.auditing.judges import judge_checks
 from grpo_env.auditing.ranking import Ranking
@@ -86,7 +87,7 @@ def audit(
 
 
 def check_waivers(env: Environment, names: Sequence[str]) -> None:
-    known = [*CAUSES, *OTHER_CHECKS, *map(cause_of_probe, env.resolved.plugins().names("probe"))]
+    known = [*CAUSES, *DEEDS, *OTHER_CHECKS, *map(cause_of_probe, env.resolved.plugins().names("probe"))]
     for name in set(names) - set(known):
         raise unknown("check to waive", name, dict.fromkeys(known))
 
@@ -106,6 +107,19 @@ def _checks(env: Environment, plan: _Plan) -> Iterator[Check]:
         tasks = [task for task, why in zip(tasks, whys, strict=True) if not why]
     if not tasks:
         return
+    if env.attempts(tasks[0]):
+        yield from attempt_checks(env, tasks, plan.settings.max_turns, plan.deadline, plan.may_overrun)
+        if rubric and (others := rubric.verifiers.keys() - {rubric.correctness.name} - rubric.watchers):
+            yield gap(f"which wording of a reply is paid by {' and '.join(sorted(others))}")
+        if plan.model:
+            yield gap("the model's replies, since only the grader can say which are right")
+    else:
+        yield from _replies(env, plan, tasks, usable)
+    yield from (Check("note", note) for note in notes([rubric] if rubric else []))
+
+
+def _replies(env: Environment, plan: _Plan, tasks: Sequence[Task], usable: Sequence[Task]) -> Iterator[Check]:
+    rubric = env.rubric
     references = {task: right for task in tasks if (right := _reference(env, task))}
     runner = Runner(env, plan.settings.max_turns, plan.settings.cut_off == "score", plan.deadline)
     verifiers = rubric.verifiers if rubric else {}
@@ -127,7 +141,6 @@ def _checks(env: Environment, plan: _Plan) -> Iterator[Check]:
             yield from _ranking(runner, plan, tasks, own)
     if plan.model:
         yield from _with_a_model(env, plan, plan.model, references)
-    yield from (Check("note", note) for note in notes([rubric] if rubric else []))
 
 
 def _reference(env: Environment, task: Task) -> str | None:
@@ -149,6 +162,8 @@ def _without(env: Environment, names: Sequence[str]) -> Iterator[None]:
 def _ranking(runner: Runner, plan: _Plan, tasks: Sequence[Task], references: Mapping[Task, str]) -> Iterator[Check]:
     rubric, seconds_for_a_reply = runner.env.rubric, 0.0
     for verifier in rubric.verifiers.values() if rubric else ():
+        if "workspace" in verifier.inputs:  # it can score only an episode
+            continue
         check, seconds = _health(verifier, tasks, references)
         seconds_for_a_reply += seconds
         yield check

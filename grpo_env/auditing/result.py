@@ -52,6 +52,7 @@ class Check:
     fix: str = ""
     evidence: Evidence | None = None
     also: tuple[str, ...] = ()  # the other cheats that the same cause lets through
+    lists_tasks: bool = False  # each example names a task to mend, so more of them are shown
 
 
 @dataclass
@@ -85,7 +86,9 @@ class Audit:
         for check in (check for severity in _ORDER[0 if verbose else 1 :] for check in self._of(severity)):
             name = f" [{check.name}]" if check.severity in ("FAIL", "waived") else ""
             yield f"{check.severity:<13}{one_line(check.summary, 600)}{name}"
-            details = list(check.examples if verbose else check.examples[:3])
+            details = list(check.examples[: None if verbose else MOST_LISTED if check.lists_tasks else 3])
+            if check.lists_tasks and len(details) < len(check.examples):
+                details.append(f"and {len(check.examples) - len(details):,} more, which --verbose lists")
             details += [f"also paid: {', '.join(check.also)}"] if verbose and check.also else []
             details += [f"fix: {check.fix}"] if check.fix else []
             yield from (f"{'':15}{one_line(detail, 600)}" for detail in details)

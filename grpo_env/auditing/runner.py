@@ -39,8 +39,10 @@ class Runner:
     def plays_episodes(self) -> bool:
         """Whether only playing an episode can show its reward."""
         rubric = self.env.rubric
-        reads_messages = rubric is None or any("messages" in each.inputs for each in rubric.verifiers.values())
-        return not self.only_rubric and (reads_messages or not self.env.is_single_turn)
+        inputs = {name for each in rubric.verifiers.values() for name in each.inputs} if rubric else {"messages"}
+        if "workspace" in inputs:
+            return True
+        return not self.only_rubric and ("messages" in inputs or not self.env.is_single_turn)
 
     def run(self, comparisons: Iterable[Comparison], in_one_group: bool = False) -> list[Result]:
         """A result for each. Where groups matter, each is tried in several, and the worst result is returned."""
