@@ -29,6 +29,8 @@ from grpo_env.plugins.instructions import substance, writing
 from grpo_env.plugins.instructions.verifier import Instructions
 from grpo_env.plugins.math.verifier import Math
 from grpo_env.plugins.retry import Retry
+from grpo_env.plugins.terminal.environment import Terminal
+from grpo_env.plugins.terminal.workspace import WithWorkspace, bash
 
 
 @hookimpl
@@ -64,6 +66,7 @@ def grpo_env_environments() -> Mapping[str, Definition]:
         "gsm8k": public_sets.gsm8k,
         "math500": public_sets.math500,
         "writing": writing.writing,
+        "terminal": Terminal,
         "ifeval": public_sets.ifeval,
         "functions": functions,
         "humaneval": public_sets.humaneval,
@@ -79,12 +82,12 @@ def grpo_env_readers() -> Mapping[str, Definition]:
 
 @hookimpl
 def grpo_env_wrappers() -> Mapping[str, Definition]:
-    return {"retry": Retry, "python_tool": PythonTool}
+    return {"retry": Retry, "python_tool": PythonTool, "workspace": WithWorkspace}
 
 
 @hookimpl
 def grpo_env_tools() -> Mapping[str, Definition]:
-    return {"python": Python, "calculator": calculator.calculator}
+    return {"python": Python, "calculator": calculator.calculator, "bash": bash}
 
 
 @hookimpl

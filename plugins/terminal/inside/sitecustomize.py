@@ -1,0 +1,35 @@
+"""Stops the code under test from passing by ending the tests' process with status 0.
+
+Python imports this at its start. A program that is itself the agent's work may end as it likes.
+"""
+
+import os
+import sys
+from importlib.machinery import SourceFileLoader
+from typing import Any
+
+_GRADERS = ("/tests/", "/.grader/", os.path.join(sys.prefix, "lib"), os.path.join(sys.base_prefix, "lib"))
+_exec_module, _exit, _process = SourceFileLoader.exec_module, os._exit, os.getpid()
+
+
+def _is_work(path: str) -> bool:
+    is_installed = "-packages/" in path or os.path.basename(os.path.dirname(path)) == "bin"
+    return not path.startswith("<") and not is_installed and not os.path.abspath(path).startswith(_GRADERS)
+
+
+def _exit_without_success(status: int) -> None:
+    _exit(status if status % 256 or os.getpid() != _process else 70)
+
+
+def _guarded(loader: SourceFileLoader, module: Any) -> None:
+    if not _is_work(loader.path) or _is_work(getattr(sys.modules["__main__"], "__file__", "<none>")):
+        _exec_module(loader, module)
+        return
+    os._exit = sys.modules["posix"]._exit = _exit_without_success  # type: ignore[assignment, attr-defined]
+    try:
+        _exec_module(loader, module)
+    except SystemExit as error:
+        raise ImportError("{} exits when it is imported".format(loader.path)) from error
+
+
+SourceFileLoader.exec_module = _guarded  # type: ignore[method-assign, assignment]
