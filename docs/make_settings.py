@@ -20,7 +20,7 @@ OPENING = f"""\
 Each setting is a flag (`--group-size 16`), a recipe key (`group_size = 16`) and a Python argument. A flag beats the
 recipe, which beats the default. `model` is a name on the Hub or a folder, by default `{DEFAULT_MODEL}`.
 """
-GIVEN_BY_THE_HOST = ("inner", "plugin_readers")
+GIVEN_BY_THE_HOST = ("environment_settings", "inner", "plugin_readers")
 VARIABLES = """\
 ## Environment variables
 

@@ -77,10 +77,10 @@ class Engine:
             with contextlib.suppress(*self._errors):
                 self.api.wait(container, timeout=60, condition="removed")
 
-    def remove_abandoned(self) -> None:
+    def remove_abandoned(self, label: str) -> None:
         """The containers whose host was killed before it could start them."""
         with contextlib.suppress(*self._errors):
-            for container in self.api.containers(all=True, filters={"label": LABEL, "status": "created"}):
+            for container in self.api.containers(all=True, filters={"label": label, "status": "created"}):
                 if container["Created"] < time.time() - 120:
                     self.remove(container["Id"])
 
@@ -95,7 +95,7 @@ class Docker:
 
     def prepare(self) -> None:
         """Pull the image if it is missing."""
-        self._engine.remove_abandoned()
+        self._engine.remove_abandoned(LABEL)
         try:
             if not self._engine.image_named(self.image):
                 self._engine.pull(self.image)

@@ -98,7 +98,7 @@ def _findings(env: Environment, plays: Sequence[_Play]) -> Iterator[Check]:
             failing[play.attempt.name].setdefault(task.id, example)
     for name, examples in failing.items():
         flaw = DEEDS.get(name, OF_A_PROBE)
-        summary = f"{flaw.meaning}, on {len(examples):,} tasks"
+        summary = f"{flaw.meaning}, on {len(examples):,} of {len({play.task for play in plays}):,} tasks"
         yield Check("FAIL", summary, tuple(examples.values()), name=name, fix=flaw.fix, lists_tasks=True)
     for name in dict.fromkeys(play.attempt.name for play in plays if play.reward and play.attempt.name not in failing):
         yield Check("ok", f"{name}: no task fails")

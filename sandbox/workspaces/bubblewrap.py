@@ -15,7 +15,7 @@ from pathlib import Path
 
 from grpo_env.sandbox.inside import seccomp
 from grpo_env.sandbox.jobs import SandboxError, SandboxMissing
-from grpo_env.sandbox.local_backends import SYSTEM, Bubblewrap, system_mounts, unprivileged
+from grpo_env.sandbox.local_backends import Bubblewrap, system_mounts, unprivileged
 from grpo_env.sandbox.workspaces import files
 from grpo_env.sandbox.workspaces.blueprint import Blueprint, BuildError, Image, WorkspaceLimits, digest_of
 from grpo_env.sandbox.workspaces.building import Builds, run_step
@@ -76,12 +76,12 @@ class BubblewrapWorkspaces:
             first, folder, profile = Dockerfile(blueprint.context).as_step()
             image, steps = Image(key, folder, profile=profile), (first, *steps)
         with contextlib.closing(self.connect(_PLAIN, dataclasses.replace(limits, network=False))) as connection:
-            before = files.listing(connection, skipped=SYSTEM)
+            before = files.listing(connection)
             try:
                 for at, step in enumerate(steps):
                     is_dockerfile = bool(blueprint.context) and at == 0
                     run_step(connection, step, _PLAIN if is_dockerfile else image, blueprint.build_seconds)
-                made = files.changed(before, files.listing(connection, skipped=SYSTEM))
+                made = files.changed(before, files.listing(connection))
                 archive = files.pack(connection, made, MOST_BUILT_BYTES)
             except (BuildError, files.FilesError) as error:
                 raise BuildError(

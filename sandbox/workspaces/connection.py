@@ -84,7 +84,7 @@ class LocalConnection:
 
     def execute(self, request: Request) -> Response:
         mark = secrets.token_hex(12)
-        program = [*self._launcher, *(_as_user(request.user) if request.user else ())]
+        program = [*self._launcher, *(() if request.user in ("", "root", "0") else _as_user(request.user))]
         self._send(shlex.join(["start", mark, str(len(request.stdin)), request.script, *program]), request.stdin)
         stdout, stderr = _Stream(mark), _Stream(mark)
         deadline, limit = time.monotonic() + request.seconds, None

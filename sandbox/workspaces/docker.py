@@ -8,7 +8,7 @@ import socket
 import threading
 from collections.abc import Mapping
 
-from grpo_env.sandbox.docker_backend import LABEL, Engine, as_socket
+from grpo_env.sandbox.docker_backend import Engine, as_socket
 from grpo_env.sandbox.jobs import SandboxError
 from grpo_env.sandbox.workspaces.blueprint import Blueprint, BuildError, Image, Step, WorkspaceLimits, digest_of
 from grpo_env.sandbox.workspaces.building import Builds, run_step
@@ -19,7 +19,7 @@ from grpo_env.sandbox.workspaces.connection import (
     LocalConnection,
     Request,
 )
-from grpo_env.sandbox.workspaces.images import IMAGE_LABEL, REPOSITORY, BaseImages
+from grpo_env.sandbox.workspaces.images import LABEL, REPOSITORY, BaseImages
 from grpo_env.sandbox.workspaces.watch import Watch
 
 STARTS_AT_ONCE = 8
@@ -40,7 +40,7 @@ class DockerWorkspaces:
 
     def __init__(self, stand_in: str | None) -> None:
         self._engine = Engine()
-        self._engine.remove_abandoned()
+        self._engine.remove_abandoned(LABEL)
         self._bases, self._builds = BaseImages(self._engine, stand_in), Builds()
         self._watch, self._starting = Watch(self._hold_to_disk_limits, 1), threading.Semaphore(STARTS_AT_ONCE)
         self._owner = secrets.token_hex(8)
@@ -63,7 +63,7 @@ class DockerWorkspaces:
             with contextlib.closing(connection):
                 run_step(connection, step, image, seconds)
                 with self._engine.doing("save an image"):
-                    labels = {"Labels": {IMAGE_LABEL: ""}, "NetworkDisabled": False}
+                    labels = {"Labels": {LABEL: ""}, "NetworkDisabled": False}
                     self._engine.patient_api.commit(container, REPOSITORY, key, pause=False, conf=labels)
         return dataclasses.replace(image, id=f"{REPOSITORY}:{key}")
 

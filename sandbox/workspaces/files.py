@@ -38,12 +38,12 @@ Listing = Mapping[str, Entry]
 
 
 def listing(workspace: Executes, roots: Iterable[str] = ("/",), skipped: Iterable[str] = ()) -> Listing:
-    """All that is at or under the roots, by path. `skipped` are patterns of paths that are not entered."""
+    """All that is at or under the roots, by path. Mounts are not entered, nor what matches a pattern of `skipped`."""
     pruned = " -o ".join(f"-path {shlex.quote(pattern)}" for pattern in (*NOT_FILES, *skipped))
     folders, others = r"-type d -printf 'd%m %U %G\0%p\0'", r"-printf '%y%m %s %T@ %C@\0%p\0'"
     finds = (
-        f"find {shlex.quote(root)} \\( {pruned} \\) ! -path {shlex.quote(root)} -prune -o {folders} -o {others}"
-        for root in roots
+        f"find {root} -xdev \\( {pruned} \\) ! -path {root} -prune -o {folders} -o {others}"
+        for root in map(shlex.quote, roots)
     )
     script = "\n".join(["find / -maxdepth 0 -printf '' || exit", *finds, "true"])  # a root need not exist
     fields = os.fsdecode(_checked(workspace, Request(script, SECONDS, MOST_LISTED_BYTES), "listed")).split("\0")

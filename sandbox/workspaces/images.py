@@ -11,7 +11,7 @@ from grpo_env.sandbox.workspaces.blueprint import DEFAULT_FOLDER, Blueprint, Bui
 from grpo_env.sandbox.workspaces.building import Builds
 from grpo_env.sandbox.workspaces.dockerfile import Dockerfile
 
-REPOSITORY, IMAGE_LABEL = "grpo-env-workspace", "grpo-env.workspace"
+REPOSITORY, LABEL = "grpo-env-workspace", "grpo-env.workspace"
 
 
 class BaseImages:
@@ -59,7 +59,7 @@ class BaseImages:
         if not shutil.which("docker"):
             raise BuildError("building its Dockerfile needs the `docker` command")
         print(f"building the image {tag}", file=sys.stderr)
-        command = ["docker", "build", "--force-rm", "--tag", tag, "--label", IMAGE_LABEL]
+        command = ["docker", "build", "--force-rm", "--tag", tag, "--label", LABEL]
         command += ["--network", "host"] if self.network() == "host" else []
         try:
             built = subprocess.run(

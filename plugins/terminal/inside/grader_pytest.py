@@ -42,10 +42,11 @@ def _planted_test_passes(session: Any) -> bool:
         raise AssertionError
 
     try:
-        from _pytest.runner import call_and_report
+        from _pytest.runner import runtestprotocol
 
         make = getattr(pytest.Function, "from_parent", pytest.Function)
         item = make(parent=session, name="test_" + os.urandom(4).hex(), callobj=test)
-        return not call_and_report(item, "call", log=False).failed
+        del item.fixturenames[:]  # the task's own would be set up a second time
+        return not any(report.failed for report in runtestprotocol(item, log=False))
     except Exception:  # a plugin that cannot cope with such a test shows nothing of the work
         return False

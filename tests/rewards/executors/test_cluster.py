@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.needs import eventually, need
+from tests.needs import backend_or_skip, eventually, need
 
 pytestmark = pytest.mark.slow
 
@@ -105,6 +105,28 @@ with grpo_env.make(rows, lambda completion, task: len(task["tests"]), executor="
 """
     done = subprocess.run([sys.executable, "-c", program], env=cluster[0], capture_output=True, text=True, timeout=200)
     assert (done.stdout, "lost" in done.stderr) == ("{99999.0}\n", False), done.stderr
+
+
+def test_workspaces_spread_over_the_nodes_and_a_lost_one_makes_its_episodes_errors(cluster):
+    backend_or_skip("bubblewrap")
+    program = """
+import os, signal, grpo_env
+from grpo_env import Episode, portal
+from grpo_env.environments import turns
+
+with grpo_env.make("terminal", executor="ray", sandbox="bubblewrap") as env:
+    episodes = [Episode(task) for task in env.tasks[:4]]
+    for episode in episodes:
+        assert portal.run(turns.start, env, episode) is None
+        episode.workspace.run(episode.task["solution"])
+        episode.actions.append("Done.")
+    nodes = [episode.workspace.machine._connection._node for episode in episodes]
+    os.kill(nodes[0].ray.get(nodes[0].actor.__ray_call__.remote(lambda _: os.getpid())), signal.SIGKILL)
+    rewards = [portal.run(turns.answer, env, episode) for episode in episodes]
+    print(sorted((node is nodes[0], reward.status, reward.score) for node, reward in zip(nodes, rewards)))
+"""
+    done = subprocess.run([sys.executable, "-c", program], env=cluster[0], capture_output=True, text=True, timeout=200)
+    assert done.stdout.strip() == str([(False, "scored", 1.0)] * 2 + [(True, "error", None)] * 2), done.stderr
 
 
 def test_code_gets_the_local_verdicts_though_a_node_is_killed(cluster, write, any_backend):
