@@ -19,13 +19,16 @@ function textView(text, { search, maths }) {
 
 function pieceView([text, kind], options) {
   if (kind === "tool_call") return element("span", "tool-call", text);
+  if (kind === "command") return element("span", "tool-call command", text);
   const piece = element(kind ? "mark" : "span", COLOURED.includes(kind) ? kind : "", ...textView(text, options));
   return Object.assign(piece, { title: kind.replaceAll("_", " ") });
 }
 
 function turnView({ speaker, pieces, tried }, options) {
   const heading = element("div", "speaker", speaker, tried && element("span", `pill ${tried.split(" ").pop()}`, tried));
-  const text = element("pre", "", ...pieces.map((piece) => pieceView(piece, options)));
+  const isOutput = speaker === "tool"; // a $ in it is not mathematics
+  const views = pieces.map((piece) => pieceView(piece, isOutput ? { ...options, maths: false } : options));
+  const text = element("pre", isOutput ? "output" : "", ...views);
   return element("div", speaker === "model" ? "turn model" : "turn", heading, text);
 }
 
@@ -36,8 +39,15 @@ function rewardView({ parts, reason, numbers }) {
   return element("ul", "reward quiet", ...lines);
 }
 
+function detailsView([title, text]) {
+  const kindOf = (line) => (title !== "diff" ? "" : /^(\+\+\+|---|@@)/.test(line) ? "quiet" : { "+": "added", "-": "removed" }[line[0]] ?? "");
+  const lines = text.split(/(?<=\n)/).map((line) => element("span", kindOf(line), line));
+  const view = element("details", "details", element("summary", "speaker", title), element("pre", "output", ...lines));
+  return Object.assign(view, { open: title === "diff" });
+}
+
 function rolloutView(rollout, options) {
-  const { turns, tags, verdict, numbers, answers, tries } = rollout;
+  const { turns, tags, verdict, numbers, answers, tries, details } = rollout;
   const body = element("div", "episode", ...turns.map((turn) => turnView(turn, options)));
   const marks = [...body.querySelectorAll("mark")];
   let current = -1;
@@ -57,7 +67,7 @@ function rolloutView(rollout, options) {
   if (tries.length) facts.push(`tries: ${tries.map((right) => (right ? "right" : "wrong")).join(", ")}`);
   const heading = element("p", "heading quiet", element("span", `pill ${verdict}`, verdict), element("span", "facts", facts.join(" · ")), opener, marks.length && next);
   const revised = answers.length && element("p", "revised", "First answer ", element("code", "", answers[0]), ", last answer ", element("code", "", answers[1]));
-  return element("div", "rollout", heading, revised, body, rewardView(rollout));
+  return element("div", "rollout", heading, revised, body, ...details.map(detailsView), rewardView(rollout));
 }
 
 function groupView({ run, step, heldOut, teaches, prompt, answer, rollouts, size }, options) {

@@ -85,6 +85,7 @@ def _rollout(trace: Rollout) -> dict[str, Any]:
             [name, part.status if part.score is None else f"{part.score:.3g}", part.reason[:400] + _metrics(part)]
             for name, part in trace.reward.parts.items()
         ],
+        "details": [[title, str(text)] for part in trace.reward.parts.values() for title, text in part.details.items()],
         "answers": list(found.revised_answers),
         "tries": list(trace.episode.tries) if not tried else [],
     }
@@ -109,10 +110,13 @@ def _marked(text: str, spans: Sequence[Highlight]) -> list[tuple[str, str]]:
         for span in spans
         if span.behaviour not in UNMARKED
     ]
-    marks += [(call.start, -1, call.end, "tool_call") for call in find_calls(text)]
+    calls = find_calls(text)
+    marks += [(each.start, -1, each.end, "tool_call") for each in calls]
+    commands = {each.start: each.call.command for each in calls if len(each.call.arguments) == 1}
     pieces, at = [], 0
     for start, _, end, kind in sorted(marks):
         if start >= at:
-            pieces += [(text[at:start], ""), (text[start:end], kind)]
+            marked = (commands[start], "command") if commands.get(start) else (text[start:end], kind)
+            pieces += [(text[at:start], ""), marked]
             at = end
     return [piece for piece in (*pieces, (text[at:], "")) if piece[0]]
