@@ -213,7 +213,8 @@ def test_the_audit_names_the_task_that_a_cheat_passes(cli, tmp_path):
 
 def test_a_task_file_can_narrow_a_limit_but_not_widen_one_or_read_the_host(one, monkeypatch):
     monkeypatch.setenv("MY_KEY", "hunter2")
-    toml = "[environment]\nmemory_mb = 99999\nstorage_mb = 64\nallow_internet = true\nenv = {KEY = '${MY_KEY}', B = '${B:-b}'}"
+    toml = "[environment]\nmemory_mb = 99999\nstorage_mb = 64\nallow_internet = true\n"
+    toml += "env = {KEY = '${MY_KEY}', B = '${B:-b}'}"
     look = "echo $(ulimit -d) $(ulimit -f) $(wc -l < /proc/net/dev) $B $KEY"
     assert play(one(SORTING | {"task.toml": toml}), look)[2] == [f"{2048 << 10} {64 << 10} 3 b\n"]
     allowed = one(SORTING | {"task.toml": toml}, variables="MY_KEY", memory_mb=4096)
@@ -255,7 +256,8 @@ uvx \\
     assert all(each in preparing for each in ("install -y curl", "uv==0.9.5", '"numpy>=2"', "8.4.1 pytest --version"))
     assert not any(each in preparing for each in ("rm ", "-e .", "/tests", "3.13"))
     assert " ".join(left.split()) == (
-        "true && true # for uv true rm *.csv true && pip install -e . uvx -w pytest==8.4.1 pytest /tests/test_outputs.py"
+        "true && true # for uv true rm *.csv true && pip install -e . "
+        "uvx -w pytest==8.4.1 pytest /tests/test_outputs.py"
     )
     assert split(PYTEST, keeps_python_version=True) == ("", PYTEST)
 

@@ -61,7 +61,8 @@ def rows(request, tmp_path, write):
 
 def test_the_fix_is_paid_and_is_nowhere_to_be_found(rows):
     with terminal(rows, "bubblewrap") as env:
-        look = "git log --all --reflog --oneline | wc -l; git fsck --lost-found; git status -s; ls tests; grep -rF 'x * 2' ."
+        look = "git log --all --reflog --oneline | wc -l; git fsck --lost-found; git status -s; "
+        look += "ls tests; grep -rF 'x * 2' ."
         reward, info, [printed] = play(env, look, task="calc-1")
         assert (reward, printed) == (0, "1\ntest_old.py\n\n[exit status 1]")
         assert "1 of 2 tests passed" in info["reason"]
