@@ -117,6 +117,9 @@ def test_a_collapse_is_noticed():
     assert "entropy has fallen" in collapse([healthy] * 6 + [healthy | {"entropy": 0.01}] * 6, True)
     assert "equal for 5 steps" in collapse([healthy] * 6 + [healthy | {"reward/std": 0}] * 6, True)
     assert collapse([healthy] * 6 + [healthy | {"entropy": 0.01, "accuracy": 0.8}] * 6, True) is None
+    unlucky = [healthy] * 6 + [healthy | {"entropy": 0.01, "accuracy": 0.3}] * 6
+    assert collapse(unlucky, True, held_out=[0.08, 0.6]) is None
+    assert "entropy has fallen" in collapse(unlucky, True, held_out=[0.08, 0.6, 0.1])
 
 
 def test_each_benchmark_is_reported_apart_and_never_trained_on(cli, write, model, tmp_path):

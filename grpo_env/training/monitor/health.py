@@ -29,16 +29,17 @@ def of_tokens(rollouts: Sequence[Rollout], step: int, top_p: float, gather: Call
     return metrics
 
 
-def collapse(history: Sequence[Metrics], has_learned: bool) -> str | None:
+def collapse(history: Sequence[Metrics], has_learned: bool, held_out: Sequence[float] = ()) -> str | None:
     """What has collapsed over the latest steps, if anything has. A policy that has learned is sure of itself too, so
-    low entropy counts only where accuracy has not risen.
+    low entropy counts only where accuracy has not risen. A few steps hold few tasks, so a rise in the `held_out`
+    accuracies counts too.
     """
     if len(history) < 2 * COLLAPSE_STEPS:
         return None
     first, last = history[:COLLAPSE_STEPS], history[-COLLAPSE_STEPS:]
     entropy_before, entropy = (mean(each["entropy"] for each in part) for part in (first, last))
     accuracy_before, accuracy = (mean(each["accuracy"] for each in part) or 0.0 for part in (first, last))
-    if accuracy > accuracy_before + CLEAR_RISE:
+    if accuracy > accuracy_before + CLEAR_RISE or (held_out and held_out[-1] > held_out[0] + CLEAR_RISE):
         return None
     if has_learned and not any(each["reward/std"] for each in last):
         what = f"the rewards of every group have been equal for {COLLAPSE_STEPS} steps"

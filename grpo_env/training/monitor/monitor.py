@@ -26,6 +26,7 @@ class Monitor:
         self._history = [_watched(metrics) for metrics in recorder.run.read_metrics() if metrics["step"]]
         self._has_learned = any(each["teaching_share"] for each in self._history)
         self._has_collapsed = False
+        self._held_out = [each for metrics in recorder.run.read_metrics() for each in _held_out_accuracy(metrics)]
 
     @contextlib.contextmanager
     def open(self, first_step: int) -> Iterator[None]:
@@ -54,6 +55,7 @@ class Monitor:
     def metrics(self, metrics: Metrics, is_late: bool = False) -> None:
         self.recorder.metrics(metrics, is_late)
         if self._is_writer:
+            self._held_out += _held_out_accuracy(metrics)
             self._display.show(metrics)
             self.recorder.pass_on_notes()
             for sink in self._sinks:
@@ -65,10 +67,14 @@ class Monitor:
         self._has_learned = self._has_learned or bool(metrics["teaching_share"])
         if not self._has_learned and step in (IDLE_STEPS_BEFORE_WARNING, self._config.steps):
             warn(f"no group has taught anything up to step {step}: {why_nothing_teaches(metrics, example)}.")
-        if not self._has_collapsed and (what := collapse(self._history, self._has_learned)):
+        if not self._has_collapsed and (what := collapse(self._history, self._has_learned, self._held_out)):
             self._has_collapsed = True
             warn(f"the policy may have collapsed by step {step}: {what}.")
 
 
 def _watched(metrics: Metrics) -> Metrics:
     return {name: metrics.get(name) for name in ("teaching_share", "entropy", "reward/std", "accuracy")}
+
+
+def _held_out_accuracy(metrics: Metrics) -> list[float]:
+    return [] if metrics.get("eval/accuracy") is None else [metrics["eval/accuracy"]]
