@@ -80,6 +80,15 @@ def test_code_under_test_cannot_pass_by_tampering(one, has_reference):
             assert (reward, info["status"]) == (0, "scored"), line
 
 
+def test_tampering_is_caught_beside_a_plugin_that_knows_only_collected_tests(one):
+    need_in_sandbox("bubblewrap")
+    plugin = "def pytest_itemcollected(item):\n    item.seen = 1\ndef pytest_runtest_makereport(item):\n    item.seen\n"
+    script = PYTEST.replace("python3 -m pytest", "PYTHONPATH=/tests python3 -m pytest -p picky")
+    env = one(DOUBLING | {"tests/picky.py": plugin, "tests/test.sh": script})
+    reward, info, _ = play(env, "echo 'import pytest; pytest.Function.runtest = lambda self: None' >> calc.py")
+    assert (reward, "planted" in info["reason"], play(env, FIX)[0]) == (0, True, 1)
+
+
 def test_exiting_on_import_does_not_pass_a_plain_script(one):
     check = {"tests/check.py": "import sys; sys.path.insert(0, '/app'); import calc; assert calc.double(3) == 6"}
     env = one(DOUBLING | check | {"tests/test.sh": PYTEST.replace("-m pytest -q /tests/test_outputs", "/tests/check")})
