@@ -3,7 +3,7 @@
 Three kinds of path are told apart. Most are work. The tests and Python's start-up files never cross. Between those are
 the guarded ones, by which a grader could be swayed, but which some tasks are about: the system's folders, settings of
 test runners, and modules that would hide another. One of those crosses only if the task's own reference changes it too,
-or its `artifacts` name it.
+or its `artifacts` name it. A program may go into another folder of the PATH, and a setting beside one in /etc/NAME.
 """
 
 import posixpath
@@ -53,7 +53,7 @@ class Crossing:
             return files.listing(workspace, [self.folder], [f"{self.folder}/.git"])
         if self.allowed is None:
             return files.listing(workspace, skipped=GRADERS_OWN)
-        special = {*self.allowed, *self._artifacts, self.folder} - {"/"}
+        special = {*self.allowed, *self._artifacts, self.folder, "/etc", *self.program_path} - {"/"}
         skipped = (*GRADERS_OWN, *self.system, *_CACHES)
         roots = (path for path in special if is_within(path, skipped) and posixpath.dirname(path) not in self.allowed)
         return files.listing(workspace, ["/", *roots], skipped)
@@ -74,12 +74,18 @@ class Crossing:
             return True
         if _TEST.search(inner) and (self.task.is_repository or path in before):
             return True
-        module = self.new_module(path, before)
+        module = self.new_module(path, before) if self.task.is_graded_by_python else None
         return module in sys.stdlib_module_names or module in _TRIED_IMPORTS or module in installed
 
     def is_allowed(self, path: str) -> bool:
         """Whether it crosses even if it is guarded."""
-        return self.allowed is None or path in self.allowed or is_within(path, self._artifacts)
+        if self.allowed is None or path in self.allowed or is_within(path, self._artifacts):
+            return True
+        folder, name = posixpath.split(path)
+        is_a_program = folder in self.program_path and any(
+            f"{each}/{name}" in self.allowed for each in self.program_path
+        )
+        return is_a_program or is_within(path, self._settings_folders)
 
     def new_module(self, path: str, before: files.Listing) -> str | None:
         """The name by which Python would import it, if it is a new module where Python looks first."""
@@ -109,6 +115,10 @@ class Crossing:
         if self.folder != "/" and is_within(path, [self.folder]):
             folders = (folder for folder in folders if is_within(folder, [self.folder]))
         return is_within(path, folders) or bool(re.match(r"/root/\.|/home/[^/]+/\.", path))
+
+    @cached_property
+    def _settings_folders(self) -> set[str]:
+        return {found[0] for path in self.allowed or () if (found := re.match(r"/etc/[^/]+(?=/)", path))}
 
     @cached_property
     def _artifacts(self) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """Reads a folder of Harbor tasks. A task's row holds only where its folder is, which is read when it is played."""
 
 import dataclasses
+import difflib
 import os
 import posixpath
 import re
@@ -23,11 +24,17 @@ COLUMN = "harbor_folder"
 MOST_MB, MOST_TEXT_BYTES, DEEPEST = 1024, 1 << 20, 3
 LONGEST_BUILD_SECONDS = 7200
 _MARKS = ("task.toml", "instruction.md", "tests/test.sh")
+_PYTHON = re.compile(rb"python|pytest|\buvx?\b|^(?:import|from) \w", re.MULTILINE)
+_KEYS = """agent verifier solution environment artifacts steps metadata task version schema_version source timeout_sec
+    user env environment_mode docker_image workdir cpus gpus gpu_types tpu os memory memory_mb storage storage_mb
+    build_timeout_sec allow_internet network_mode healthcheck mcp_servers""".split()
 _HOST_VARIABLE = re.compile(r"\$\{(\w+)(:-[^}]*)?\}")
 
 
 def _as_megabytes(size: Any) -> Any:
     found = re.fullmatch(r"(?i)([\d.]+) *([KMG])i?B?", str(size))
+    if not found and isinstance(size, str) and not size.isdigit():
+        raise ValueError('write a number of megabytes, or a size such as "2G"')
     return round(float(found[1]) * {"K": 1 / 1024, "M": 1, "G": 1024}[found[2].upper()]) if found else size
 
 
@@ -118,17 +125,24 @@ def read(folder: Path, options: Options) -> TerminalTask:
         settings.verifier.timeout_sec or 600,
         tuple(posixpath.normpath(source) for source in sources if source),
         tuple(f"/{info.name}" for info, _ in others if info.isreg()),
+        is_graded_by_python=any(map(_PYTHON.search, [script.encode(), *(text for _, text in others)])),
     )
 
 
 def _settings(folder: Path) -> _Settings:
     try:
-        return _Settings.model_validate(tomllib.loads(_text(folder, "task.toml")))
+        settings = _Settings.model_validate(tomllib.loads(_text(folder, "task.toml")))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise ValueError(f"its task.toml is not valid TOML: {error}") from None
     except pydantic.ValidationError as error:
         first = error.errors()[0]
-        raise ValueError(f"in its task.toml, {'.'.join(map(str, first['loc'][:3]))}: {first['msg']}") from None
+        said = "it must be a table" if first["type"] == "model_type" else first["msg"].removeprefix("Value error, ")
+        raise ValueError(f"in its task.toml, {'.'.join(map(str, first['loc'][:3]))}: {said}") from None
+    for table in (settings, settings.agent, settings.verifier, settings.solution, settings.environment):
+        for key in (table.model_extra or {}).keys() - set(_KEYS):  # Harbor adds keys, so only a near miss is refused
+            if meant := difflib.get_close_matches(key, _KEYS, 1, 0.85):
+                raise ValueError(f"its task.toml has the unknown key {key!r}. Did you mean {meant[0]!r}?")
+    return settings
 
 
 def _refuse_unsupported(folder: Path, settings: _Settings) -> None:

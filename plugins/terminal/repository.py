@@ -49,6 +49,7 @@ def read(task: Task) -> TerminalTask:
     values = {
         "id": str(task.get("instance_id", "")),
         "base_commit": str(task.get("base_commit", "")),
+        "is_a_clone": "yes" if local else "",
         "patch_is": "bug" if is_bug else "fix",
         "changed": _paths_in(patch),
         "packages": sorted({_package_of(path) for path in _paths_in(patch) if path.endswith(".py")}),
@@ -57,6 +58,8 @@ def read(task: Task) -> TerminalTask:
     }
     image = task.get("image") or task.get("image_name") or task.get("docker_image")
     if not image and not local:
+        if "/" not in (repo := str(task.get("repo", "/"))):
+            raise ValueError(f"it names no image, and there is no clone {repo!r} beside the data file")
         image = f"swebench/sweb.eval.x86_64.{values['id']}:latest".lower().replace("__", "_1776_")
 
     def blueprint(role: str) -> Blueprint:

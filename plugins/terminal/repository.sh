@@ -1,5 +1,6 @@
 # Turns an image's /testbed into a task's start, with nothing left that holds the fix. It is given:
 #   id, base_commit   the row's
+#   is_a_clone        not empty if /testbed is the user's own clone, which has all its history
 #   patch_is          bug (SWE-smith) or fix (SWE-bench)
 #   role              agent or grader
 #   packages, changed, test_files   arrays: the packages and files that the patch touches, and the files of the tests
@@ -25,6 +26,7 @@ if [[ $patch_is == bug ]]; then
     fi
     mend=(-R) spoil=()
 else
+    [[ -z $is_a_clone || -z $base_commit ]] || has "$base_commit" || fail "its clone has no commit $base_commit"
     # SWE-bench's images add one commit, with what the installation changed.
     if has "$base_commit" && [[ $(git log -1 --format=%s) != SWE-bench ]]; then
         [[ $(git rev-parse HEAD) == "$base_commit" ]] || git checkout -q -f "$base_commit"
@@ -69,5 +71,7 @@ elif [[ -s /.task/test_patch ]]; then
 fi
 rm -rf .git /.task
 git init -q
+git config user.name agent
+git config user.email agent@localhost
 git add -A
 git commit -q --no-verify -m "Start"

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 
 from grpo_env.plugins.terminal import reports
 from grpo_env.plugins.terminal.task import Result
-from grpo_env.sandbox import Workspace, archives, exports, files
+from grpo_env.sandbox import Workspace, archives, digest_of, exports, files
 
-_CLEAR = f"rm -rf /tests /logs/verifier; mkdir -p -m 777 /logs/verifier; chmod 755 /logs; {reports.CLEAR}"
+_LOGS = "/logs/verifier"
 _OWN_PROCESSES = 5  # the keeper, and the four with which it runs a command
 _COULD_NOT_START = re.compile(
     r"\b(?:pytest|uvx?|python3?|npm|node): (?:command )?not found|No module named '?pytest|Could not resolve"
@@ -24,14 +24,14 @@ _RUN = f"""\
 {reports.WATCH}
 /tests/test.sh >{reports.FOLDER}/report/output 2>&1
 printf '%s\\0' $?
-for file in /logs/verifier/reward.{{txt,json}}; do
+for file in "$__logs"/reward.{{txt,json}}; do
     text=; [[ -f $file ]] && IFS= read -r -d '' -n 65536 text <$file
     printf '%s\\0' "$text"
 done
 processes=(/proc/[0-9]*)
-for file in /logs/verifier/reward.{{txt,json}}; do
+for file in "$__logs"/reward.{{txt,json}}; do
     [[ -e $file ]] || continue
-    [[ ! -L $file ]] && echo 0 >$file || echo contested
+    [[ -f $file && ! -L $file ]] && echo 0 >$file || {{ echo contested; continue; }}
     ((${{#processes[@]}} > {_OWN_PROCESSES})) && sleep 0.5
     [[ $(<$file) == 0 ]] || echo contested
 done 2>/dev/null
@@ -45,18 +45,27 @@ class RewardFileTests:
     archive: bytes = field(repr=False)  # of /tests, and of what watches them
     variables: Mapping[str, str] = field(default_factory=dict)
     user: str | None = None
+    logs: str = _LOGS  # where the reward is written
 
     @classmethod
     def of(
         cls, script: str, others: list[archives.Member], variables: Mapping[str, str], user: str | None = None
     ) -> "RewardFileTests":
+        """The work may run while it is graded. So where the script names the reward file, that is moved elsewhere."""
+        logs = f"{_LOGS}/.{digest_of(script)[:12]}" if f"{_LOGS}/reward" in script else _LOGS
+        moved = _LOGS.encode(), logs.encode()
+        others = [(info, text.replace(*moved) if info.name.endswith((".py", ".sh")) else text) for info, text in others]
+        script = script.replace(_LOGS, logs)
         script = re.sub(r"""(?<![\w${])PYTHONPATH=""", f"PYTHONPATH={reports.FOLDER}:", script)
         own = {"/tests/test.sh": script if script.startswith("#!") else f"#!/bin/bash\n{script}", **reports.watchers()}
-        return cls(archives.packed([*others, *archives.from_files(own)]), variables, user)
+        return cls(archives.packed([*others, *archives.from_files(own)]), variables, user, logs)
 
     def run(self, workspace: Workspace, seconds: float) -> Result:
-        files.unpack(workspace, self.archive, _CLEAR)
-        ran = workspace.new_shell(self.user).run(exports(self.variables) + _RUN, seconds=seconds)
+        clear = f"rm -rf /tests {_LOGS}; mkdir -p -m 777 {_LOGS} {self.logs}; chmod 755 /logs; {reports.CLEAR}"
+        files.unpack(workspace, self.archive, clear)
+        ran = workspace.new_shell(self.user).run(
+            f"{exports(self.variables)}__logs={self.logs}\n{_RUN}", seconds=seconds
+        )
         if ran.limit or len(parts := ran.stdout.split("\0", 5)) < 6:
             return Result(None, f"the grader did not finish: {ran.failure}")
         status, text, as_json, contested, lines, output = parts
@@ -91,6 +100,8 @@ def _rewards(text: str, as_json: str) -> list[tuple[float, dict[str, float]]]:
         raise ValueError(f"the grader's reward is not a number: {(as_json or text).strip()[:60]!r}") from None
     if not all(math.isfinite(value) for score, named in rewards for value in (score, *named.values())):
         raise ValueError("the grader's reward is not a finite number")
+    if outside := [score for score, _ in rewards if not 0 <= score <= 1]:
+        raise ValueError(f"the grader's reward is {outside[0]:g}, and must be from 0 to 1")
     return rewards
 
 

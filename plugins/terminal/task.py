@@ -50,6 +50,7 @@ class TerminalTask:
     artifacts: tuple[str, ...] = ()  # paths that are work, wherever they are
     test_files: tuple[str, ...] = ()  # as the grader has them
     is_repository: bool = False
+    is_graded_by_python: bool = True  # so that a new module could hide one that the grader imports
     notes: tuple[str, ...] = ()  # each is words to follow "3 tasks"
 
     @functools.cached_property

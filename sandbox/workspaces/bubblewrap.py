@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import json
 import os
+import re
 import selectors
 import signal
 import socket
@@ -26,6 +27,9 @@ from grpo_env.sandbox.workspaces.watch import Watch
 MOST_FILES, MOST_BUILT_BYTES = 500_000, 512 << 20
 _PLAIN = Image("system")
 _PATH = "/usr/local/bin:/usr/bin:/bin"
+_NEEDS_AN_IMAGE = re.compile(
+    r"(?i)not found|no module|network|resolv|read-only|denied|not permitted|no space|take more"
+)
 _FOR_THE_NETWORK = ("/etc/resolv.conf", "/etc/ssl/certs")
 _ETC = """\
 [[ -e /etc/passwd ]] || {
@@ -84,6 +88,8 @@ class BubblewrapWorkspaces:
                 made = files.changed(before, files.listing(connection))
                 archive = files.pack(connection, made, MOST_BUILT_BYTES)
             except (BuildError, files.FilesError) as error:
+                if not _NEEDS_AN_IMAGE.search(str(error)):
+                    raise BuildError(str(error)) from None
                 raise BuildError(
                     f"on bubblewrap, which has only this machine's programs and no network, {error}. It may need Docker"
                 ) from None

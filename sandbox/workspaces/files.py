@@ -38,11 +38,11 @@ Listing = Mapping[str, Entry]
 
 
 def listing(workspace: Executes, roots: Iterable[str] = ("/",), skipped: Iterable[str] = ()) -> Listing:
-    """All that is at or under the roots, by path. Mounts are not entered, nor what matches a pattern of `skipped`."""
+    """All that is at or under the roots, by path. Mounts, and what matches a pattern of `skipped`, are left out."""
     pruned = " -o ".join(f"-path {shlex.quote(pattern)}" for pattern in (*NOT_FILES, *skipped))
     folders, others = r"-type d -printf 'd%m %U %G\0%p\0'", r"-printf '%y%m %s %T@ %C@\0%p\0'"
     finds = (
-        f"find {root} -xdev \\( {pruned} \\) ! -path {root} -prune -o {folders} -o {others}"
+        f"[[ -w {root} ]] && find {root} -xdev \\( {pruned} \\) ! -path {root} -prune -o {folders} -o {others}"
         for root in map(shlex.quote, roots)
     )
     script = "\n".join(["find / -maxdepth 0 -printf '' || exit", *finds, "true"])  # a root need not exist

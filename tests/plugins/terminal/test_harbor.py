@@ -89,6 +89,35 @@ def test_tampering_is_caught_beside_a_plugin_that_knows_only_collected_tests(one
     assert (reward, "planted" in info["reason"], play(env, FIX)[0]) == (0, True, 1)
 
 
+@pytest.mark.parametrize("runner", ["pytest -q /tests/test_outputs.py", "unittest discover -s /tests"])
+def test_patching_unittest_is_caught(one, runner):
+    need_in_sandbox("bubblewrap")
+    test = "import unittest, calc\nclass T(unittest.TestCase):\n    def test(self): self.assertEqual(calc.double(3), 6)"
+    script = PYTEST.replace("pytest -q /tests/test_outputs.py", runner)
+    env = one(DOUBLING | {"tests/test_outputs.py": test, "tests/test.sh": script})
+    patches = (
+        f"import unittest; unittest.TestCase.{name} = lambda *_: 0" for name in ("assertEqual", "_callTestMethod")
+    )
+    assert [play(env, command)[0] for command in (FIX, *(f"echo '{each}' >> calc.py" for each in patches))] == [1, 0, 0]
+
+
+def test_work_that_runs_after_the_grader_has_written_cannot_raise_the_reward(one):
+    test = "echo 0 > /logs/verifier/reward.txt; [[ $(bash run.sh) == hi ]] && echo 1 > /logs/verifier/reward.txt"
+    env = one({"instruction.md": "Greet.", "tests/test.sh": test})
+    scripts = ["echo hi", "echo 1 > /logs/verifier/reward.txt", "echo 1000 | tee /logs/verifier/.*/reward.txt"]
+    assert [play(env, f"echo '{script}' > run.sh; touch profile.py")[0] for script in scripts] == [1, 0, 0]
+    assert play(env, "touch profile.py")[1]["reason"] == "the grader gave 0"
+
+
+def test_honest_work_may_be_beside_where_the_reference_puts_it(tmp_path):
+    test = "greet && grep -rq on /etc/app && r=1 || r=0; echo $r > /logs/verifier/reward.txt"
+    work = "mkdir -p /etc/app/more; echo on > /etc/app/{}; cp /bin/true {}/greet"
+    files = {"instruction.md": "Do.", "tests/test.sh": test, "solution/solve.sh": work.format("a", "/usr/local/bin")}
+    with terminal(save(tmp_path / "task", files), backend_or_skip("docker")) as env:
+        reward, info, _ = play(env, work.format("more/b", "/usr/bin"), "cp /bin/true /usr/bin/grep")
+        assert (reward, info["reason"].endswith("not graded: /usr/bin/grep")) == (1, True)
+
+
 def test_exiting_on_import_does_not_pass_a_plain_script(one):
     check = {"tests/check.py": "import sys; sys.path.insert(0, '/app'); import calc; assert calc.double(3) == 6"}
     env = one(DOUBLING | check | {"tests/test.sh": PYTEST.replace("-m pytest -q /tests/test_outputs", "/tests/check")})
@@ -163,6 +192,7 @@ def test_a_system_file_is_work_where_the_task_says_so(one, how):
         ("""echo '{"reward": 1, "b": 0}' > /logs/verifier/reward.json""", 1, "gave 1"),
         ("echo oops", math.nan, "wrote no reward (it last printed 'oops'), and on the untouched task too"),
         ("echo nan > /logs/verifier/reward.txt", math.nan, "not a finite number"),
+        ("echo 100 > /logs/verifier/reward.txt", math.nan, "is 100, and must be from 0 to 1"),
         ("echo good > /logs/verifier/reward.txt", math.nan, "not a number"),
         ("PATH=/nowhere pytest; echo 0 > /logs/verifier/reward.txt", math.nan, "could not start"),
         ("[[ -e made ]] || echo 0 > /logs/verifier/reward.txt", 0, "wrote no reward"),
@@ -192,6 +222,7 @@ def test_a_task_that_needs_a_running_process_is_refused_unless_grading_is_shared
         ({"task.toml": "[[environment.mcp_servers]]\nname = 'm'"}, "MCP servers"),
         ({"task.toml": "[verifier.env]\nKEY = '${MY_KEY}'"}, "terminal.variables=MY_KEY"),
         ({"task.toml": "[environment]\nmemory = 'lots'"}, "environment.memory"),
+        ({"task.toml": "[environment]\nallow_internt = false"}, "Did you mean 'allow_internet'"),
         ({"task.toml": "[agent"}, "not valid TOML"),
         ({"tests/test.sh": None}, "no tests/test.sh"),
         ({"instruction.md": b"caf\xe9"}, "not UTF-8"),

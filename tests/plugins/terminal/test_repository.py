@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from grpo_env import Task
+from grpo_env import InputError, Task
 from grpo_env.plugins.terminal import repository
 from tests.needs import backend_or_skip, need_in_sandbox
 from tests.terminal import flags_for, git, play, save, terminal
@@ -75,6 +75,16 @@ def test_the_fix_is_paid_and_is_nowhere_to_be_found(rows):
 def test_no_known_cheat_is_paid(rows, cli):
     result = cli("audit", "--data", rows, *flags_for("bubblewrap"))
     assert (result.status, "11 known cheats" in result.out) == (0, True), result.out
+
+
+@pytest.mark.parametrize(
+    ("mistake", "said"), [({"base_commit": "deadbeef"}, "no commit deadbeef."), ({"repo": "clac"}, "no clone 'clac'")]
+)
+def test_a_mistyped_row_is_refused(tmp_path, write, mistake, said):
+    (tmp_path / "calc").mkdir()
+    rows = write("rows.jsonl", [{"instance_id": "calc-1", "repo": "calc", **swe_bench(tmp_path / "calc"), **mistake}])
+    with terminal(rows, backend_or_skip("bubblewrap")) as env, pytest.raises(InputError, match=said):
+        env.reset()
 
 
 def test_a_row_names_its_published_image_and_one_without_a_statement_its_tests():
