@@ -5,10 +5,12 @@ import json
 import operator
 import random
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
+from typing import Any
 
 from grpo_env import Case, Task, TaskSet, Verdict, probe, verifier
+from grpo_env.plugin_api import structured
 from grpo_env.plugins.generated import generate
 from grpo_env.replies import after_thinking, boxes, tagged_answers
 
@@ -63,6 +65,9 @@ class Countdown:
     def check_task(self, task: Task) -> None:
         _puzzle(task)
 
+    def claims(self, task: Task) -> bool:
+        return _given(task)[0] is not None
+
     def reference(self, task: Task) -> str | None:
         numbers, target = _puzzle(task)
         terms = [(Fraction(number), str(number)) for number in numbers]
@@ -115,12 +120,19 @@ def _solve(terms: list[tuple[Fraction, str]], target: Fraction) -> str | None:
     return None
 
 
+def _given(task: Task) -> tuple[Any, str]:
+    """The numbers and the target. verl's rows hold both in the answer."""
+    if isinstance(both := structured(task.answer), Mapping):
+        return both.get("numbers", both.get("nums")), str(both.get("target"))
+    return task.get("numbers", task.get("nums")), task.answer_text
+
+
 def _puzzle(task: Task) -> tuple[list[int], Fraction]:
-    numbers = task.get("numbers", task.get("nums"))
+    numbers, target = _given(task)
     try:
         if isinstance(numbers, str):
             numbers = json.loads(numbers)
-        return [int(number) for number in numbers], Fraction(task.answer_text)
+        return [int(number) for number in numbers], Fraction(target)
     except (TypeError, ValueError):
         raise ValueError("a countdown task needs a list of `numbers`, and the target as its answer") from None
 

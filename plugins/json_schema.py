@@ -42,6 +42,8 @@ class JsonSchema:
         import referencing
 
         schema = task.get("schema") if self._schema is None else self._schema
+        if schema is None and "reward_model" in task:  # verl's rows have no other place for it
+            schema = task.answer
         if schema is None:
             raise InputError("json_schema needs a schema: give --option json_schema.schema=JSON, or a `schema` column.")
         try:

@@ -23,6 +23,8 @@ class Instructions:
     The host gives `plugin_constraints`: each kind of instruction, by name.
     """
 
+    metric_names = ("prompt_strict", "prompt_loose", "instruction_strict", "instruction_loose")
+
     def __init__(self, plugin_constraints: Mapping[str, Definition], partial: bool | None = None) -> None:
         self._kinds, self._partial = plugin_constraints, partial
         self._validated: dict[str, Callable[..., Any]] = {}

@@ -2,10 +2,11 @@
 
 import contextlib
 import threading
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from grpo_env import InputError, Task, Verdict
-from grpo_env.plugin_api import one_line
+from grpo_env.plugin_api import one_line, structured
 from grpo_env.plugins.math.compare.scalars import Precision
 from grpo_env.plugins.math.context.matching import QUESTION_CHARACTERS, matching_reading, same_option
 from grpo_env.plugins.math.context.options import options_of
@@ -54,6 +55,8 @@ class Math:
             return gold_of(task).text
 
     def claims(self, task: Task) -> bool:
+        if isinstance(structured(task.answer), Mapping):  # tests, or a puzzle
+            return False
         if ability := task.get("ability"):
             return bool(ability != "code")
         with _ONE_AT_A_TIME, contextlib.suppress(Unreadable):

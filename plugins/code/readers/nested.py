@@ -1,5 +1,6 @@
 """Readers for the sets that trainers have repackaged, with a contest set's tests inside columns of their own."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -47,17 +48,22 @@ def verification_info(task: Task) -> CodeTask | None:
 
 def verl(task: Task) -> CodeTask | None:
     """verl's Parquet files, such as Eurus-2: the tests are the reward model's `ground_truth`."""
-    ability = task.get("ability")
-    if "reward_model" not in task.columns or not (
-        ability == "code" or (not ability and task.get("data_source") in _VERL_SOURCES)
-    ):
+    ability, is_nested = task.get("ability"), "reward_model" in task.columns
+    is_code = is_nested and (ability == "code" or (not ability and task.get("data_source") in _VERL_SOURCES))
+    if not is_code and not _are_tests(task.answer):  # its dumps, and its reward functions, are not told the ability
         return None
     return CodeTask(
-        any_tests(decoded(task["reward_model"])["ground_truth"], task),
+        any_tests(decoded(task["reward_model"])["ground_truth"] if is_nested else task.answer, task),
         seconds=5,
         has_usual_imports=True,
         packages=["numpy"],
     )
+
+
+def _are_tests(truth: object) -> bool:
+    if isinstance(truth, str):
+        return bool(re.match(r'\s*\{\s*"(?:inputs|outputs|fn_name)"', truth)) and '"outputs"' in truth
+    return isinstance(truth, Mapping) and truth.get("inputs") is not None and truth.get("outputs") is not None
 
 
 def nemo_gym(task: Task) -> CodeTask | None:
