@@ -106,6 +106,7 @@ class _Process:
     def __init__(self, program: str, limits: WorkspaceLimits) -> None:
         self._input, theirs = socket.socketpair()
         self._input.settimeout(GRACE_SECONDS)
+        theirs.setblocking(True)  # whatever default some library has set
         with theirs, _pipes_of(seccomp.for_bubblewrap(), seccomp.against_hidden_memory()) as filters:
             reading, writing = os.pipe()
             command = [program, "--info-fd", str(writing), *_arguments(limits)]
