@@ -48,7 +48,7 @@ def _run_planted_tests() -> None:
         "assertIn": (1, []),
         "assertIsNone": (1,),
         "assertRaises": (KeyError, int),
-    }
+    }  # type: Any
     for method, arguments in untrue.items():
 
         def test(self: Any, method: str = method, arguments: Any = arguments) -> None:
