@@ -33,4 +33,5 @@ settings: .venv/installed
 
 .venv/installed-dev: .venv/installed
 	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --constraint constraints.txt --no-deps verl
 	touch $@

@@ -1,6 +1,7 @@
 """Tests that need something outside Python skip without it, unless $GRPO_ENV_REQUIRE names it."""
 
 import functools
+import importlib.util
 import os
 import time
 from pathlib import Path
@@ -60,3 +61,7 @@ def is_gone(process):
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+def need_package(name):
+    need(name, importlib.util.find_spec(name), f"{name} is not installed")
