@@ -24,6 +24,8 @@ class Task:
     answer: Any = None
     columns: Mapping[str, Any] = field(default_factory=dict)
     folder: Path | None = field(default=None, compare=False)  # of its file, for the paths in its columns to start from
+    # The cells that were JSON text, which `columns` holds parsed. A large one's text is not kept.
+    texts: Mapping[str, str | None] = field(default_factory=dict, compare=False, repr=False)
 
     def __hash__(self) -> int:
         return hash(self.id)
@@ -42,6 +44,11 @@ class Task:
         """The column's value, or `default` where it is missing or null."""
         value = getattr(self, column) if column in ("id", "prompt", "answer") else loaded(self.columns.get(column))
         return default if value is None else value
+
+    def as_written(self, column: str) -> Any:
+        """As `get`, but a cell that its file holds as JSON text stays text."""
+        value = self.get(column)
+        return (self.texts[column] or as_text(value)) if column in self.texts else value
 
     @property
     def text(self) -> str:

@@ -10,6 +10,7 @@ from grpo_env.data.cells import structured
 from grpo_env.data.messages import message_text, read_messages
 from grpo_env.data.row import Row, check_nesting
 from grpo_env.errors import InputError, unknown
+from grpo_env.stored import is_large
 from grpo_env.task import Message, Prompt, Task, as_text, is_message, prompt_text
 
 # Within a role, an earlier name wins: MATH has both `answer` and `solution`.
@@ -63,8 +64,8 @@ class ColumnNames:
     completion: str | None = None
 
     def knows(self, column: str) -> bool:
-        named = [_normalised(name) for name in (self.prompt, self.answer, self.completion) if name]
-        return _normalised(column) in _ALL_USUAL or _normalised(column) in named
+        named = [normalised(name) for name in (self.prompt, self.answer, self.completion) if name]
+        return normalised(column) in _ALL_USUAL or normalised(column) in named
 
     def find(self, row: Row, role: str) -> str | None:
         try:
@@ -93,7 +94,7 @@ class ColumnNames:
 
 
 @functools.lru_cache(maxsize=4096)
-def _normalised(column: str) -> str:
+def normalised(column: str) -> str:
     return re.sub(r"[\s-]+", "_", column.strip().lower())
 
 
@@ -103,7 +104,7 @@ def _find(columns: tuple[str, ...], role: str, named: str | None) -> str | None:
         if wanted in columns:
             matches = [wanted]
         else:
-            matches = [column for column in columns if _normalised(column) == _normalised(wanted)]
+            matches = [column for column in columns if normalised(column) == normalised(wanted)]
         if len(matches) > 1:
             raise InputError(f"{matches[0]!r} and {matches[1]!r} could both be the {role}. Rename one.")
         if matches:
@@ -131,8 +132,8 @@ def is_verdict(cell: object) -> bool:
 
 def _alpaca(row: Row, names: ColumnNames, wanted: str) -> str | None:
     """Alpaca's `input` or `output` column, where the prompt has been found as `instruction`."""
-    is_alpaca = not names.prompt and _normalised(names.find(row, "prompt") or "") == "instruction"
-    return next((column for column in row.values if _normalised(column) == wanted), None) if is_alpaca else None
+    is_alpaca = not names.prompt and normalised(names.find(row, "prompt") or "") == "instruction"
+    return next((column for column in row.values if normalised(column) == wanted), None) if is_alpaca else None
 
 
 def _alpaca_answer(row: Row, names: ColumnNames, has_completion: bool) -> str | None:
@@ -145,7 +146,7 @@ def to_task(row: Row, number: int, names: ColumnNames, has_completion: bool = Tr
     found = {role: names.find(row, role) for role in ("id", "prompt", "answer")}
     found["answer"] = found["answer"] or _alpaca_answer(row, names, has_completion)
     id_, prompt, answer = (None if column is None else row.values[column] for column in found.values())
-    if found["answer"] and _normalised(found["answer"]) == "reward_model":  # verl's {"style": ..., "ground_truth": ...}
+    if found["answer"] and normalised(found["answer"]) == "reward_model":  # verl's {"style": ..., "ground_truth": ...}
         nested = _cell(row, answer)
         if isinstance(nested, Mapping):
             answer = nested.get("ground_truth")
@@ -163,10 +164,14 @@ def to_task(row: Row, number: int, names: ColumnNames, has_completion: bool = Tr
             answer = _as_answer(read[-1])
         read = read[:-1]  # never show the model the reply
     columns = {name: _cell(row, value) for name, value in row.values.items() if name not in ("id", "prompt", "answer")}
-    columns = {_normalised(name): value for name, value in columns.items()} | columns
+    columns = {normalised(name): value for name, value in columns.items()} | columns
     for role in ("id", "prompt", "answer"):
         columns.pop(role, None)
-    return Task(str(number if id_ in (None, "") else id_), read, answer, columns)
+    parsed = {name: row.values.get(name) for name, value in columns.items() if isinstance(value, list | dict)}
+    if isinstance(answer, list) and found["answer"] and normalised(found["answer"]) != "reward_model":
+        parsed["answer"] = row.values[found["answer"]]
+    texts = {name: None if is_large(text) else text for name, text in parsed.items() if isinstance(text, str)}
+    return Task(str(number if id_ in (None, "") else id_), read, answer, columns, texts=texts)
 
 
 def to_completion(row: Row, names: ColumnNames) -> str | None:

@@ -20,6 +20,7 @@ from grpo_env import __version__
 from grpo_env.errors import InputError, describe, unknown
 from grpo_env.registry import hooks
 from grpo_env.registry.binding import check_signature
+from grpo_env.registry.foreign import written_for
 from grpo_env.registry.hooks import Definition, Kind
 from grpo_env.registry.plugin_files import PluginFile
 from grpo_env.replies import add_family
@@ -36,6 +37,11 @@ BUILT_IN = (
 )
 # A plugin may not take these names. It replaces a built-in of any other, so that a new one breaks nobody's plugin.
 RESERVED_NAMES = frozenset({"math", "code", "format", "exact", "regex", "choice", "length", "arithmetic", "retry"})
+_HOW_TO_REGISTER = (
+    "Put @grpo_env.verifier above a function (completion, task). A TRL function (completions, **columns) or a verl one "
+    "(solution_str, ground_truth) needs no decorator; if another function makes it, write "
+    "`reward = grpo_env.from_trl(make_reward(...), name='reward')`."
+)
 _PLURALS = {"loss": "losses", "curriculum": "curricula", "family": "families"}
 HOOKS: dict[Kind, str] = {kind: f"grpo_env_{_PLURALS.get(kind, kind + 's')}" for kind in get_args(Kind)}
 
@@ -59,6 +65,7 @@ class PluginHost:
         self.entries: list[Entry] = []
         self.broken: dict[str, str] = {}
         self.versions = {"built-in": __version__}
+        self._unmarked: dict[str, Definition] = {}  # the functions of plugins that have no decorator
         self._manager = pluggy.PluginManager("grpo_env")
         self._manager.add_hookspecs(hooks)
         for module in BUILT_IN:
@@ -79,13 +86,21 @@ class PluginHost:
             self.versions[origin] = file.version
         else:
             origin = f"object {hooks.name_of(plugin)}"
+        members = vars(plugin) if inspect.ismodule(plugin) else {}
+        unmarked = {name: each for name, each in members.items() if callable(each) and not hooks.mark_of(each)}
+        self._unmarked |= unmarked
         with _blame(origin):
-            added = self._register(plugin, origin)
+            added = self._register(plugin, origin, may_be_empty=any(map(written_for, unmarked.values())))
         for entry in added:
             self.find(entry.kind, entry.name)  # a clash with what the user named is fatal at once
 
     def find(self, kind: Kind, name: str) -> Definition:
         found = [entry for entry in self.entries if (entry.kind, entry.name) == (kind, name)]
+        if kind == "verifier" and name in self._unmarked and all(entry.origin == "built-in" for entry in found):
+            if written_for(self._unmarked[name]):
+                found.append(Entry(kind, name, self._unmarked[name], "your plugin"))
+            elif not found:
+                raise InputError(f"{name} is in your plugin, but is not a verifier. {_HOW_TO_REGISTER}")
         if len(found) > 1 and name not in RESERVED_NAMES:
             found = [entry for entry in found if entry.origin != "built-in"]
         if len(found) > 1:
@@ -95,7 +110,12 @@ class PluginHost:
             )
         if not found:
             advice = [f"It may be in {origin}, which is broken: {error}" for origin, error in self.broken.items()]
-            raise unknown(kind, name, self.names(kind), " ".join(advice) or "Load your own with --plugin FILE.py.")
+            foreign = [
+                each for each, function in self._unmarked.items() if kind == "verifier" and written_for(function)
+            ]
+            raise unknown(
+                kind, name, [*self.names(kind), *foreign], " ".join(advice) or "Load your own with --plugin FILE.py."
+            )
         return found[0].definition
 
     def names(self, kind: Kind) -> list[str]:
@@ -114,10 +134,10 @@ class PluginHost:
         else:
             self.versions[origin] = point.dist.version if point.dist else ""
 
-    def _register(self, plugin: object, origin: str) -> list[Entry]:
+    def _register(self, plugin: object, origin: str, may_be_empty: bool = False) -> list[Entry]:
         found = [Entry(kind, name, definition, origin) for kind, name, definition in self._offers(plugin)]
-        if not found:
-            raise InputError("it registers nothing. Put @grpo_env.verifier above a function (completion, task).")
+        if not found and not may_be_empty:
+            raise InputError(f"it registers nothing. {_HOW_TO_REGISTER}")
         for entry in found:
             check_signature(entry.kind, entry.name, entry.definition)
             if entry.kind == "family":

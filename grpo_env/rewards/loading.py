@@ -10,6 +10,7 @@ from grpo_env.registry.hooks import Kind
 from grpo_env.registry.host import PluginHost
 from grpo_env.rewards.criterion import Criterion
 from grpo_env.rewards.executors.processes import WorkerPool
+from grpo_env.rewards.foreign import adapted
 from grpo_env.rewards.verifier import Verifier
 
 # A verifier with one of these parameters is given all the plugins of that kind, by name.
@@ -29,7 +30,7 @@ def load_verifiers(
     verifiers = {}
     for criterion in criteria:
         given = criterion.verifier
-        definition = plugins().find("verifier", given) if isinstance(given, str) else given
+        definition = adapted(plugins().find("verifier", given) if isinstance(given, str) else given)
         accepted = option_names("verifier", definition)
         offered: dict[str, Any] = {"workers": pool.size, **shared}
         offered |= {name: plugins().all(kind) for name, kind in GIVEN_PLUGINS.items() if name in accepted}

@@ -54,9 +54,9 @@ def _reads_the_answer(verifier: Verifier) -> bool:
     """A class with a `check_task` says for itself what it needs, and so does a parameter with a default."""
     if hasattr(verifier.definition, "check_task"):
         return False
-    function = getattr(verifier.definition, "trl_function", None) or entry_point(verifier.definition)
+    function = getattr(verifier.definition, "foreign_function", None) or entry_point(verifier.definition)
     named = parameters(function)
-    if given := [named[name] for name in ("answer", "answers") if name in named]:
+    if given := [named[name] for name in ("answer", "answers", "ground_truth", "solution") if name in named]:
         return given[0].default is inspect.Parameter.empty
     if (code := getattr(function, "__code__", None)) is None:
         return False

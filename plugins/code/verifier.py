@@ -118,7 +118,7 @@ class Code:
                 columns[ROW_PROMPT] = prompt
                 prompt = found
         is_tests = "reward_model" in columns and is_large(task.answer)
-        return Task(task.id, prompt, None if is_tests else task.answer, columns)
+        return Task(task.id, prompt, None if is_tests else task.answer, columns, texts=task.texts)
 
     def check_task(self, task: Task) -> None:
         self._read(task)
