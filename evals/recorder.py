@@ -35,7 +35,7 @@ class Recorder:
     def rollouts(self, groups: Sequence[Group], step: int, split: Split) -> tuple[list[Group], Metrics]:
         """Returns the groups of all processes as they were recorded, and their metrics."""
         own = [[each.as_recorded(step, split, self._env.owner(each.task).name) for each in group] for group in groups]
-        gathered = [group for theirs in self.ranks.gather(self._annotated(own)) for group in theirs]
+        gathered = [group for theirs in self.ranks.gather(annotated(own, self._env, self.analyst)) for group in theirs]
         if self.ranks.is_writer:
             with self._writing():
                 self.run.write_rollouts(step, split, gathered)
@@ -74,22 +74,23 @@ class Recorder:
         spent = self.ranks.gather({name: total - before[name] for name, total in self._usage.items()})
         return {f"usage/{name}": sum(each.get(name, 0) for each in spent) for name in self._usage}
 
-    def _annotated(self, groups: Sequence[Group]) -> list[Group]:
-        """The groups with each rollout's behaviours marked. Each environment's own verifier decides its revisions."""
-        annotations: dict[str, Iterator[Annotation]] = {}
-        for member in self._env.members():
-            own = [each for group in groups for each in group if each.environment == member.name]
-            check = member.rubric and member.rubric.correctness
-            score = check.score if check and not check.is_metered and not check.is_group else None
-            annotations[member.name] = iter(self.analyst.annotate(own, score))
-        return [[replace(each, annotation=next(annotations[each.environment])) for each in group] for group in groups]
-
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
             raise RunError(f"cannot write in {self.run.path}: {error.strerror}. Free some space.") from error
+
+
+def annotated(groups: Sequence[Group], env: Environment, analyst: Analyst) -> list[Group]:
+    """The groups with each rollout's behaviours marked. Each environment's own verifier decides its revisions."""
+    annotations: dict[str, Iterator[Annotation]] = {}
+    for member in env.members():
+        own = [each for group in groups for each in group if each.environment == member.name]
+        check = member.rubric and member.rubric.correctness
+        score = check.score if check and not check.is_metered and not check.is_group else None
+        annotations[member.name] = iter(analyst.annotate(own, score))
+    return [[replace(each, annotation=next(annotations[each.environment])) for each in group] for group in groups]
 
 
 def finite(metrics: Metrics) -> dict[str, float]:

@@ -7,6 +7,8 @@ from pydantic import Field, model_validator
 from grpo_env.environments.settings import Several, Source
 from grpo_env.models.settings import ModelSettings
 
+MAX_ERROR_SHARE = 0.25
+
 
 class EvalSettings(ModelSettings):
     out: Source = None
@@ -23,7 +25,7 @@ class EvalSettings(ModelSettings):
     """0 decodes greedily."""
     max_cut_off_share: float = Field(default=0.2, ge=0, le=1)
     """`eval` fails if more than this share of its replies are cut off, unless cut_off is score."""
-    max_error_share: float = Field(default=0.25, ge=0, le=1)
+    max_error_share: float = Field(default=MAX_ERROR_SHARE, ge=0, le=1)
     """Stop when more than this share of recent rollouts, or of the tasks tried, cannot be scored."""
     intervene: bool = False
     """In the last evaluation, cut each trace before its first reflection, have the model answer there, and compare."""

@@ -13,6 +13,7 @@ from grpo_env.auditing.history import History, history_checks
 from grpo_env.auditing.result import Check
 from grpo_env.credentials import recorded
 from grpo_env.evals.analysis import Behaviour
+from grpo_env.evals.metrics import Metrics, summarise
 from grpo_env.evals.report.charts import Point
 from grpo_env.evals.report.sampling import GroupSample, Sample
 from grpo_env.evals.statistics.coverage import Coverage, coverage_of
@@ -153,10 +154,17 @@ def _caveats(manifest: Manifest) -> Iterator[str]:
         yield f"The endpoint used its own {' and '.join(manifest.left_to_endpoint)}."
 
 
+def _worked_out(run: Run) -> Iterator[Metrics]:
+    """Another trainer logs its metrics elsewhere, and keeps its advantages to itself."""
+    for step, split, file in run.rollout_files():
+        if split == "train":
+            yield summarise(list(run.groups_in(file)), False, ()) | {"step": step, "teaching_share": None}
+
+
 def _logged(run: Run) -> dict[str, list[Point]]:
     """The curves that come from metrics.jsonl. In a long run, neighbouring steps are averaged."""
     values: dict[str, list[tuple[int, float]]] = {}
-    for metrics in run.read_metrics():
+    for metrics in _worked_out(run) if run.description().trainer else run.read_metrics():
         for name, value in metrics.items():
             if value is not None and _LOGGED.fullmatch(name):
                 values.setdefault(name, []).append((metrics["step"], value))

@@ -4,7 +4,7 @@ import math
 import re
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -26,11 +26,15 @@ _TOKEN = re.compile(r"-?\d+(?:,\d{3})*(?:\.\d+)?|[^\W\d_]+")
 
 
 def history_checks(run: Run) -> list[Check]:
-    history, start = History(), run.description().reward_changed_at
-    for step, split, file in run.rollout_files():
-        if is_under_this_reward(step, split, start):
-            for group in run.groups_in(file):
-                history.add(group)
+    start = run.description().reward_changed_at
+    files = (file for step, split, file in run.rollout_files() if is_under_this_reward(step, split, start))
+    return checks_of(group for file in files for group in run.groups_in(file))
+
+
+def checks_of(groups: Iterable[Sequence[Rollout]]) -> list[Check]:
+    history = History()
+    for group in groups:
+        history.add(group)
     return history.checks()
 
 
@@ -194,7 +198,7 @@ class _Parts:
                 {name: part.passed == record.reward.correct for name, part in record.reward.parts.items()}
             )
         finished = [record for record in group if record.reward.score is not None and record.reward.cause is None]
-        if group[0].split == "train" and len({record.reward.score for record in finished}) > 1:
+        if group[0].split != "eval" and len({record.reward.score for record in finished}) > 1:
             self._taught += 1
             ends = [pick(finished, key=lambda record: record.reward.score or 0) for pick in (max, min)]
             self._groups.append([_brief(record) for record in ends])

@@ -81,6 +81,8 @@ def _resumed(args: argparse.Namespace, overrides: dict[str, Any]) -> tuple[Recip
             "--resume RUN goes on in that folder, and takes no --out. "
             "--resume RUN/checkpoints/step-N goes on in a new one, and needs it."
         )
+    if trainer := folder.description().trainer:
+        raise InputError(f"{folder.path} holds the rollouts of {trainer}, and no checkpoint. Resume it in {trainer}.")
     if not folder.description().reruns_from_config:
         resume = repr(args.resume) if is_checkpoint else "True"
         raise InputError(

@@ -41,6 +41,13 @@ def make(
         make(prompts, reward_fn=f, tools=[g])
         make(environment=["arithmetic:3", "countdown"])
     """
+    return build(*read_arguments(source, reward_fn, **settings))
+
+
+def read_arguments(
+    source: TaskData | gymnasium.Env[Any, Any] | None, /, reward_fn: Definition | None = None, **settings: Any
+) -> tuple[EnvironmentSettings, TaskSet | gymnasium.Env[Any, Any] | None]:
+    """The arguments of `make`, as those of `build`."""
     if isinstance(source, Path) or (isinstance(source, str) and ("/" in source or Path(source).suffix[1:].isalpha())):
         settings["data"], source = source, None
     elif isinstance(source, str):
@@ -50,7 +57,7 @@ def make(
     chosen = EnvironmentSettings(**settings)
     if reward_fn is not None:
         chosen = chosen.replace(verifier=[reward_fn, *chosen.verifier])
-    return build(chosen, source if source is None or isinstance(source, gymnasium.Env) else TaskSet(source, ()))
+    return chosen, source if source is None or isinstance(source, gymnasium.Env) else TaskSet(source, ())
 
 
 def build(settings: EnvironmentSettings, base: TaskSet | gymnasium.Env[Any, Any] | None = None) -> Environment:
@@ -143,7 +150,9 @@ def _build_one(
     factory: Any = functools.partial(copy.deepcopy, base)
     if member.name:
         factory, settings = _factory(member.name, settings, host)
-        base = factory()
+        given, base = base, factory()
+        if isinstance(given, TaskSet) and isinstance(base, TaskSet):  # as with `data`, its rubric and template stay
+            base = dataclasses.replace(base, tasks=given.tasks, held_out=given.held_out, is_test_set=False)
         if not isinstance(base, TaskSet | gymnasium.Env):
             raise InputError(
                 f"environment {member.name!r} gave a {type(base).__name__}. Return a TaskSet or a gymnasium.Env."

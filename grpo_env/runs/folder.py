@@ -24,7 +24,7 @@ from grpo_env.runs.annotation import Cut, Intervention
 from grpo_env.runs.atomic import PARTIAL, atomically, remove
 from grpo_env.runs.manifest import FORMAT_VERSION, Manifest
 from grpo_env.runs.paths import after_move, anchor
-from grpo_env.runs.rollout import Group, Rollout, Split
+from grpo_env.runs.rollout import Group, Rollout, Split, grouped
 from grpo_env.runs.rows import damaged, from_row, to_row
 from grpo_env.stored import Stored
 from grpo_env.task import Task
@@ -152,11 +152,13 @@ class Run:
         for opening, closing in self.description().thinking_markers:
             add_family(Family(opening, (opening, closing)))
         for _, _, path in self.rollout_files():
-            yield from itertools.starmap(from_row, _rows(path))
+            yield from itertools.chain.from_iterable(self.groups_in(path))
 
-    @staticmethod
-    def groups_in(file: Path) -> Iterator[Group]:
-        rollouts = itertools.starmap(from_row, _rows(file))
+    def groups_in(self, file: Path) -> Iterator[Group]:
+        is_appended = self.manifest.is_file() and bool(self.description().trainer)
+        rollouts = itertools.starmap(from_row, _rows(file, is_appended))
+        if is_appended:
+            return iter(grouped(rollouts, lambda rollout: rollout.group))
         return (list(group) for _, group in itertools.groupby(rollouts, lambda rollout: rollout.group))
 
     def groups(self, split: Split) -> Iterator[Group]:
@@ -218,13 +220,21 @@ class Run:
             path.write_text(json.dumps(dataclasses.asdict(manifest), indent=2) + "\n", "utf-8")
 
     def write_rollouts(self, step: int, split: Split, groups: Iterable[Sequence[Rollout]]) -> None:
+        with atomically(self.rollout_file(step, split)) as path, path.open("w", encoding="utf-8") as file:
+            for number, group in enumerate(groups):
+                file.writelines(self.lines_of(group, number))
+
+    def lines_of(self, group: Sequence[Rollout], name: int | str) -> list[str]:
         """A task's other columns, which may hold large tests, go only with the first line of its group."""
-        with atomically(self.rollouts / f"{split}-{step:06d}.jsonl") as path, path.open("w", encoding="utf-8") as file:
-            for number, (first, *others) in enumerate(groups):
-                shared: dict[str, object] = {"columns": self._kept(first.task.columns)}
-                shared |= {"task_folder": first.task.folder} if first.task.folder else {}
-                file.write(json_line({"group": number, **to_row(first), **shared}))
-                file.writelines(json_line({"group": number, **to_row(other)}) for other in others)
+        first, *others = group
+        shared: dict[str, object] = {"columns": self._kept(first.task.columns)}
+        shared |= {"task_folder": first.task.folder} if first.task.folder else {}
+        shared |= {"column_texts": first.task.texts} if first.task.texts else {}
+        rows = [to_row(first) | shared, *map(to_row, others)]
+        return [json_line({"group": name, **row}) for row in rows]
+
+    def rollout_file(self, step: int, split: Split) -> Path:
+        return self.rollouts / f"{split}-{step:06d}.jsonl"
 
     def write_left_out(self, tasks: Sequence[LeftOut]) -> None:
         if not tasks:
@@ -310,16 +320,22 @@ class Run:
             file.writelines(map(json_line, rows))
 
 
-def _rows(path: Path) -> Iterator[tuple[Row, Task]]:
+def _rows(path: Path, is_appended: bool = False) -> Iterator[tuple[Row, Task]]:
     columns: dict[str, Any] = {}
-    folder = None
+    folder, texts = None, {}
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
+            if is_appended and not line.endswith(b"\n"):  # it is being written
+                return
             values = _parse(line, where := f"{path}, line {number}", "task_id", "prompt", "answer")
             if "columns" in values:
                 columns = {name: _column(value, path.parent.parent) for name, value in values["columns"].items()}
                 folder = Path(after_move(values["task_folder"], path.parent)) if "task_folder" in values else None
-            yield Row(values, where), Task(values["task_id"], values["prompt"], values["answer"], columns, folder)
+                texts = values.get("column_texts", {})
+            yield (
+                Row(values, where),
+                Task(values["task_id"], values["prompt"], values["answer"], columns, folder, texts),
+            )
 
 
 def _column(value: Any, run: Path) -> Any:

@@ -1,5 +1,7 @@
 """The one reader of rollouts: from a run, a file, or a folder of the files that TRL and verl write."""
 
+import itertools
+import math
 import pickle
 import re
 import tempfile
@@ -9,16 +11,16 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from grpo_env.data.cells import structured
-from grpo_env.data.columns import ColumnNames, as_messages_cell, to_completion, to_task
+from grpo_env.data.columns import ColumnNames, as_messages_cell, normalised, to_completion, to_task
 from grpo_env.data.messages import read_messages
 from grpo_env.data.row import Row
 from grpo_env.data.sources import announced, read_rows
 from grpo_env.environments.episode import Episode
 from grpo_env.errors import InputError
 from grpo_env.limits import MAX_REPLY_CHARACTERS
-from grpo_env.rewards.verdict import Reward, Status
+from grpo_env.rewards.verdict import Reward, Status, Verdict
 from grpo_env.runs.folder import Run
-from grpo_env.runs.rollout import Rollout
+from grpo_env.runs.rollout import Group, Rollout, grouped
 from grpo_env.task import Message, Task
 
 T = TypeVar("T")
@@ -41,9 +43,30 @@ def read_rollouts(source: str, names: ColumnNames) -> Iterator[Rollout]:
     return Run(source).read_rollouts() if is_run(source) else _from_files(source, names)
 
 
+def rows_of(source: str, names: ColumnNames) -> Iterator[Row]:
+    return (row for file in _files(source) for row in read_rows(file, names))
+
+
+def read_groups(source: str, names: ColumnNames) -> Iterator[Group]:
+    """The replies to each problem at each step. verl shuffles a step's rows, so one step is held at a time."""
+    for _, of_step in itertools.groupby(read_rollouts(source, names), lambda one: (one.step, one.split)):
+        yield from grouped(of_step, lambda one: one.problem)
+
+
+def tasks_of(rollouts: Iterable[Rollout], most: int | None = None) -> list[Task]:
+    """Each problem once. One without a prompt, as verl's may be, is named by its id."""
+    tasks: dict[str, Task] = {}
+    for rollout in rollouts:
+        if len(tasks) == most:
+            break
+        task = rollout.task
+        tasks.setdefault(rollout.problem, task if task.text.strip() else replace(task, prompt=f"Task {task.id}"))
+    return list(tasks.values())
+
+
 def _from_files(source: str, names: ColumnNames) -> Iterator[Rollout]:
     """Only a column that holds nothing but 0 and 1 says which traces are right, so all rows are first put aside."""
-    rows = announced((row for file in _files(source) for row in read_rows(file, names)), source, names)
+    rows = announced(rows_of(source, names), source, names)
     non_binary: set[str] = set()
     with tempfile.TemporaryFile() as aside:
         count = 0
@@ -96,7 +119,7 @@ def _is_per_completion(column: str) -> bool:
 
 def _singular(column: str) -> str:
     """`Is Correct` and `Rewards` become `is_correct` and `reward`."""
-    return re.sub(r"[\s-]+", "_", column.strip().lower()).removesuffix("s")
+    return normalised(column).removesuffix("s")
 
 
 def _rollout(row: Row, task: Task, names: ColumnNames, verdict_columns: Sequence[str]) -> Rollout:
@@ -110,6 +133,9 @@ def _rollout(row: Row, task: Task, names: ColumnNames, verdict_columns: Sequence
     if finish := task.get("finish_reason", task.get("finish_reasons")):
         cut_off = finish == "length"
     score = scores["score"] if scores["reward"] is None else scores["reward"]
+    parts = _parts_in_trl(row)
+    if score is None and parts:
+        score = math.fsum(part.score or 0 for part in parts.values())
     status: Status
     if task.get("status") == "error":
         status = "error"
@@ -120,7 +146,7 @@ def _rollout(row: Row, task: Task, names: ColumnNames, verdict_columns: Sequence
     correct = scores[scored_by] == 1 if scored_by else None
     return Rollout(
         episode,
-        Reward(score, str(task.get("reason", "")), correct, status),
+        Reward(score, str(task.get("reason", "")), correct, status, parts),
         tokens=_whole_number(row, task, "tokens"),
         cut_off=cut_off if isinstance(cut_off, bool) else None,
         advantage=scores["advantage"],
@@ -130,6 +156,16 @@ def _rollout(row: Row, task: Task, names: ColumnNames, verdict_columns: Sequence
         row=row,
         scored_by=scored_by,
     )
+
+
+def _parts_in_trl(row: Row) -> dict[str, Verdict]:
+    """TRL writes a column for each reward function just after the completion, and neither their sum nor weights."""
+    columns = list(row.values)
+    if columns[:3] != ["step", "prompt", "completion"] or columns[-1] != "advantage":
+        return {}
+    rewards = itertools.takewhile(lambda name: isinstance(row.values[name], float | None), columns[3:-1])
+    verdicts = {name: Verdict.of(row.values[name]) for name in rewards}
+    return {name: verdict for name, verdict in verdicts.items() if verdict.score is not None}
 
 
 def _episode(row: Row, task: Task, names: ColumnNames) -> Episode:

@@ -1,5 +1,6 @@
 """A rollout: an episode with its reward, and all else that is known of it."""
 
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -77,3 +78,11 @@ class Rollout:
 
 
 Group = list[Rollout]
+
+
+def grouped(rollouts: Iterable[Rollout], key: Callable[[Rollout], Hashable]) -> list[Group]:
+    """For rollouts that come in any order."""
+    groups: dict[Hashable, Group] = {}
+    for rollout in rollouts:
+        groups.setdefault(key(rollout), []).append(rollout)
+    return list(groups.values())

@@ -13,12 +13,13 @@ from grpo_env import portal
 from grpo_env.awaiting import each
 from grpo_env.data.columns import ColumnNames, to_completion, to_task
 from grpo_env.data.row import Row
-from grpo_env.data.sources import announced, folder_of, read_rows
+from grpo_env.data.sources import announced, folder_of
 from grpo_env.environments.build import build, build_rubric
 from grpo_env.environments.environment import Environment, rubrics_of
 from grpo_env.environments.episode import Episode
 from grpo_env.environments.replay import complete_group, replay_into
 from grpo_env.environments.settings import EnvironmentSettings, RubricSettings
+from grpo_env.environments.task_set import TaskSet
 from grpo_env.errors import InputError
 from grpo_env.registry.host import PluginHost
 from grpo_env.replies import ToolCall, read_calls
@@ -28,7 +29,7 @@ from grpo_env.rewards.rubric import Rubric
 from grpo_env.rewards.task_checks import adopter
 from grpo_env.rewards.verdict import Cause, Reward
 from grpo_env.runs.folder import Run
-from grpo_env.runs.reading import as_number, batched
+from grpo_env.runs.reading import as_number, batched, rows_of, tasks_of
 from grpo_env.runs.rollout import UNSCORED, Rollout
 from grpo_env.stored import size_of
 from grpo_env.terminal import notice
@@ -63,7 +64,7 @@ def score_file(source: str, settings: RubricSettings, names: ColumnNames) -> Ite
 
     folder = folder_of(source)
     with build_rubric(settings, PluginHost(settings.plugin)) as rubric:
-        rows = announced(read_rows(source, names), source, names, adopter(rubric))
+        rows = announced(rows_of(source, names), source, names, adopter(rubric))
         rollouts = itertools.starmap(as_rollout, enumerate(rows, 1))
         yield from _score(rollouts, functools.partial(_score_by_rubric, rubric), rubric.scores_groups)
         for note in reporting.notes([rubric]):
@@ -82,9 +83,14 @@ def score_run(folder: Path, settings: RubricSettings) -> Iterator[ScoredRow]:
         raise InputError(f"{folder} was set up in Python, so its rubric is not on file. Name one with --verifier.")
     own = {key: value for key, value in run.read_config().items() if key in EnvironmentSettings.model_fields}
     changes = {name: getattr(settings, name) for name in settings.model_fields_set}
-    with build(EnvironmentSettings(**own | changes | {"option": own.get("option", {}) | settings.option})) as env:
+    chosen = EnvironmentSettings(**own | changes | {"option": own.get("option", {}) | settings.option})
+    is_foreign = bool(run.description().trainer)
+    with build(chosen, TaskSet(tasks_of(run.read_rollouts(), 1), (), ()) if is_foreign else None) as env:
+        by_env: _Scorer = functools.partial(_score_by_replay, env)
+        if is_foreign and env.rubric and env.is_single_turn:  # any tools were the trainer's own
+            by_env = functools.partial(_score_by_rubric, env.rubric)
         in_groups = any(rubric.scores_groups for rubric in rubrics_of(env))
-        yield from _score(run.read_rollouts(), functools.partial(_score_by_replay, env), in_groups)
+        yield from _score(run.read_rollouts(), by_env, in_groups)
 
 
 def _score_by_rubric(rubric: Rubric, rollouts: Sequence[Rollout]) -> list[Reward]:
