@@ -1,6 +1,8 @@
 from .auditing.case import Case
 from .auditing.plan import audit
-from .bridges.trl_and_verl import from_trl, to_trl, to_verl
+from .bridges.trl.environment import to_trl_environment
+from .bridges.trl.reward import to_trl
+from .bridges.verl import to_verl
 from .environments.attempt import Attempt
 from .environments.build import make
 from .environments.environment import Environment
@@ -27,6 +29,7 @@ from .registry.hooks import (
 )
 from .replies import after_thinking, final_answer
 from .rewards.criterion import Criterion
+from .rewards.foreign import from_trl, from_verl
 from .rewards.rubric import Rubric
 from .rewards.verdict import Cause, Reward, Verdict
 from .runs.folder import Run
@@ -73,12 +76,14 @@ __all__ = [
     "family",
     "final_answer",
     "from_trl",
+    "from_verl",
     "hookimpl",
     "loss",
     "make",
     "probe",
     "reader",
     "to_trl",
+    "to_trl_environment",
     "to_verl",
     "tool",
     "verifier",

@@ -180,3 +180,9 @@ def _verbatim(reply: str, start: int) -> Iterator[tuple[int, int]]:
         while (first := reply.find(opening, end)) >= 0 and (last := reply.find(closing, first + len(opening))) >= 0:
             end = last + len(closing)
             yield max(first, reply.rfind(opening, first, last)), end
+
+
+def with_its_opening(reply: str) -> str:
+    """Other trainers leave out a `<think>` that the chat template wrote."""
+    found = find_thinking(reply)
+    return f"<think>{with_think_tags(reply)}" if found and found.start == found.opening else reply

@@ -71,7 +71,7 @@ class ErrorWatch:
 
     def _check_tasks(self, drawn: int, example: str) -> None:
         total, broken = len(self._env.tasks), len(self.set_aside)
-        limit = self._most_share if drawn >= total else self._with_allowance(drawn)
+        limit = self._most_share if drawn >= total else with_allowance(self._most_share, drawn)
         if broken >= total or broken > limit * min(drawn, total):
             raise TooManyErrors(
                 f"{broken} of the {min(drawn, total)} tasks tried fail on any reply, more than max_error_share = "
@@ -85,21 +85,13 @@ class ErrorWatch:
         problem = f"{_fraction(latest)} rollouts of step {step} could not be scored"
         if _share(latest) > self._most_share and any(finding.is_outage for finding in latest):
             raise TooManyErrors(f"{problem}, {too_many}")
-        limit = self._most_share if len(recent) >= GROUPS_REMEMBERED else self._with_allowance(len(recent))
-        if _share(recent) > limit:
+        if _share(recent) > limit_over(len(recent), self._most_share):
             raise TooManyErrors(
                 f"{_fraction(recent)} recent rollouts, up to step {step}, could not be scored, {too_many}"
             )
         if self._world.is_writer and not self._has_warned:
             warn(f"{problem}, and are left out. {example}")
         self._has_warned = True
-
-    def _with_allowance(self, tasks: int) -> float:
-        """The share that is three standard errors above the limit.
-
-        Errors come by task, so tasks are what is counted.
-        """
-        return self._most_share + 3 * math.sqrt(self._most_share * (1 - self._most_share) / max(1, tasks))
 
     def _examine(self, groups: Sequence[Group]) -> list[_Finding]:
         tried = [[rollout for rollout in group if rollout.reward.cause is not Cause.CUT_OFF] for group in groups]
@@ -162,6 +154,16 @@ class ErrorWatch:
         if ids and self._world.is_writer:
             notice(f"of the {len(ids)} tasks that were set aside, {len(mended)} work again")
         return ids - mended
+
+
+def limit_over(groups: int, most_share: float) -> float:
+    """The share of errors at which a run stops, when there are so many recent groups to judge by."""
+    return most_share if groups >= GROUPS_REMEMBERED else with_allowance(most_share, groups)
+
+
+def with_allowance(most_share: float, tasks: int) -> float:
+    """The share that is three standard errors above the limit. Errors come by task, so tasks are what is counted."""
+    return most_share + 3 * math.sqrt(most_share * (1 - most_share) / max(1, tasks))
 
 
 def _share(findings: Sequence[_Finding]) -> float:
