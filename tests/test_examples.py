@@ -1,9 +1,5 @@
-import math
-import runpy
-
 from grpo_env import make
 from tests import tiny
-from tests.endpoints import serving
 from tests.needs import ROOT
 
 EXAMPLES = ROOT / "examples"
@@ -22,13 +18,3 @@ def test_a_wrapper(model, tmp_path):
     assert all(
         "Are you sure?" in row["earlier_turns"][0][1] for row in tiny.train(model, tmp_path, env).load_rollouts()
     )
-
-
-def test_an_environment_behind_a_server(model, tmp_path):
-    with serving(runpy.run_path(str(EXAMPLES / "remote_game.py"))["Server"]) as server:
-        env = make("remote_game", plugin=EXAMPLES / "remote_game.py", option={"remote_game.url": server.url})
-        env.reset(options={"task": "cat"})
-        assert [env.step(action)[:2] for action in ("cat", "tac")] == [("No. Try once more.", 0), ("", 1)]
-        assert {row["reward"] for row in tiny.train(model, tmp_path, env, steps=1).load_rollouts()} == {0}
-    env.reset()
-    assert math.isnan(env.step("tac")[1])

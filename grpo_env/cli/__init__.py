@@ -27,6 +27,7 @@ COMMANDS = {
     "analyze": "find reflection and self-correction in a run or in any traces",
     "report": "write an HTML report on runs",
     "new-plugin": "start a plugin package",
+    "host": "serve an environment to OpenEnv clients",
     "serve": "start a vLLM server to sample from",
     "doctor": "show which device, sampler and sandbox would be used",
     "plugins": "list the verifiers, environments and other plugins",

@@ -30,6 +30,7 @@ BUILT_IN = (
     "grpo_env.plugins.builtin",
     "grpo_env.plugins.instructions.wording",
     "grpo_env.plugins.instructions.layout",
+    "grpo_env.bridges.openenv.environment",
     "grpo_env.evals.builtin",
     "grpo_env.training.builtin",
     "grpo_env.auditing.probes",
