@@ -11,7 +11,7 @@ from tests.endpoints import endpoint
 
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-NEED_A_SANDBOX = ("sandbox", "code", "environments", "terminal", "readme")
+NEED_A_SANDBOX = ("sandbox", "code", "environments", "terminal", "trainers", "readme")
 NOT_RUN = ("scaling", "aha")  # these need GPUs, or a real model for minutes
 ENDPOINT = "http://127.0.0.1:8000/v1"  # a server of the tests' own takes its place
 
