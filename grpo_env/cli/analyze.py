@@ -24,9 +24,10 @@ from grpo_env.evals.report.section import summariser_for
 from grpo_env.evals.statistics.summary import Summariser
 from grpo_env.evals.statistics.text import as_text
 from grpo_env.registry.host import PluginHost
-from grpo_env.runs.folder import Run, json_line
+from grpo_env.runs.folder import Run
 from grpo_env.runs.reading import is_run
 from grpo_env.runs.rollout import Rollout
+from grpo_env.runs.rollout_files import json_line
 from grpo_env.terminal import track
 
 

@@ -8,7 +8,7 @@ from grpo_env.cli.output import output, rows_with
 from grpo_env.data.columns import ColumnNames
 from grpo_env.data.sources import estimate_rows
 from grpo_env.environments.settings import RubricSettings
-from grpo_env.runs.folder import json_line
+from grpo_env.runs.rollout_files import json_line
 from grpo_env.runs.scoring import Tally, score_file, score_run
 from grpo_env.terminal import notice, track
 

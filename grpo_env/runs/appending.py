@@ -15,6 +15,7 @@ from grpo_env.runs.atomic import atomically
 from grpo_env.runs.description import describe_run
 from grpo_env.runs.folder import Run
 from grpo_env.runs.rollout import Rollout, Split, grouped
+from grpo_env.runs.rollout_files import lines_of
 
 
 class Appender:
@@ -64,7 +65,7 @@ class Appender:
 
     def _append(self, rollouts: Sequence[Rollout], step: int, split: Split) -> None:
         groups = grouped(rollouts, lambda rollout: rollout.task.id)
-        lines = "".join(line for group in groups for line in self.run.lines_of(group, group[0].task.id))
+        lines = "".join(line for group in groups for line in lines_of(group, group[0].task.id, self.run.columns))
         self.run.rollouts.mkdir(exist_ok=True)
         with self.run.rollout_file(step, split).open("a+b") as file:
             if file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n":  # a writer was killed

@@ -16,21 +16,19 @@ from typing import Any
 
 import filelock
 
-from grpo_env.data.row import Row
 from grpo_env.environments.task_source import LeftOut
 from grpo_env.errors import InputError
 from grpo_env.replies import Family, add_family
 from grpo_env.runs.annotation import Cut, Intervention
 from grpo_env.runs.atomic import PARTIAL, atomically, remove
 from grpo_env.runs.manifest import FORMAT_VERSION, Manifest
-from grpo_env.runs.paths import after_move, anchor
+from grpo_env.runs.paths import anchor
 from grpo_env.runs.rollout import Group, Rollout, Split, grouped
-from grpo_env.runs.rows import damaged, from_row, to_row
-from grpo_env.stored import Stored
+from grpo_env.runs.rollout_files import json_line, lines_of, parse_line, rows_in
+from grpo_env.runs.rows import damaged, from_row
 from grpo_env.task import Task
 
 _ROLLOUT_FILE = re.compile(r"(train|eval)-(\d+)\.jsonl")
-_STORED = "stored_in_columns"
 
 
 class Run:
@@ -138,7 +136,7 @@ class Run:
             with self.metrics.open("rb") as file:
                 for number, line in enumerate(file, 1):
                     if line.endswith(b"\n"):
-                        yield _parse(line, f"{self.metrics}, line {number}", "step")
+                        yield parse_line(line, f"{self.metrics}, line {number}", "step")
 
     def rollout_files(self) -> list[tuple[int, str, Path]]:
         """(step, split, path), in the order written."""
@@ -156,7 +154,7 @@ class Run:
 
     def groups_in(self, file: Path) -> Iterator[Group]:
         is_appended = self.manifest.is_file() and bool(self.description().trainer)
-        rollouts = itertools.starmap(from_row, _rows(file, is_appended))
+        rollouts = itertools.starmap(from_row, rows_in(file, self.columns, is_appended))
         if is_appended:
             return iter(grouped(rollouts, lambda rollout: rollout.group))
         return (list(group) for _, group in itertools.groupby(rollouts, lambda rollout: rollout.group))
@@ -165,7 +163,8 @@ class Run:
         return (group for _, own, path in self.rollout_files() if own == split for group in self.groups_in(path))
 
     def trained_tasks(self) -> Iterator[Task]:
-        return (task for _, split, path in self.rollout_files() if split == "train" for _, task in _rows(path))
+        files = (path for _, split, path in self.rollout_files() if split == "train")
+        return (task for path in files for _, task in rows_in(path, self.columns))
 
     def check_logs(self, step: int) -> None:
         """Raise if a line that was logged up to `step` cannot be read."""
@@ -222,16 +221,7 @@ class Run:
     def write_rollouts(self, step: int, split: Split, groups: Iterable[Sequence[Rollout]]) -> None:
         with atomically(self.rollout_file(step, split)) as path, path.open("w", encoding="utf-8") as file:
             for number, group in enumerate(groups):
-                file.writelines(self.lines_of(group, number))
-
-    def lines_of(self, group: Sequence[Rollout], name: int | str) -> list[str]:
-        """A task's other columns, which may hold large tests, go only with the first line of its group."""
-        first, *others = group
-        shared: dict[str, object] = {"columns": self._kept(first.task.columns)}
-        shared |= {"task_folder": first.task.folder} if first.task.folder else {}
-        shared |= {"column_texts": first.task.texts} if first.task.texts else {}
-        rows = [to_row(first) | shared, *map(to_row, others)]
-        return [json_line({"group": name, **row}) for row in rows]
+                file.writelines(lines_of(group, number, self.columns))
 
     def rollout_file(self, step: int, split: Split) -> Path:
         return self.rollouts / f"{split}-{step:06d}.jsonl"
@@ -257,17 +247,6 @@ class Run:
             return [Intervention(**row | {"cuts": [Cut(**cut) for cut in row["cuts"]]}) for row in rows]
         except (ValueError, TypeError, KeyError):
             raise damaged(str(self.intervention)) from None
-
-    def _kept(self, columns: Mapping[str, Any]) -> dict[str, Any]:
-        """A large column is written once for the whole run, and rollouts name its file."""
-        kept = dict(columns)
-        for name, value in columns.items():
-            if isinstance(value, Stored):
-                kept[name] = {_STORED: f"{value.digest}.json"}
-                if not (file := self.columns / f"{value.digest}.json").exists():
-                    with atomically(file) as path:
-                        path.write_bytes(value.data())
-        return kept
 
     def append_metrics(self, metrics: Mapping[str, Any]) -> None:
         with self.metrics.open("a", encoding="utf-8") as file:
@@ -318,44 +297,6 @@ class Run:
     def _write_metrics(self, rows: Iterable[Mapping[str, Any]]) -> None:
         with atomically(self.metrics) as path, path.open("w", encoding="utf-8") as file:
             file.writelines(map(json_line, rows))
-
-
-def _rows(path: Path, is_appended: bool = False) -> Iterator[tuple[Row, Task]]:
-    columns: dict[str, Any] = {}
-    folder, texts = None, {}
-    with path.open("rb") as file:
-        for number, line in enumerate(file, 1):
-            if is_appended and not line.endswith(b"\n"):  # it is being written
-                return
-            values = _parse(line, where := f"{path}, line {number}", "task_id", "prompt", "answer")
-            if "columns" in values:
-                columns = {name: _column(value, path.parent.parent) for name, value in values["columns"].items()}
-                folder = Path(after_move(values["task_folder"], path.parent)) if "task_folder" in values else None
-                texts = values.get("column_texts", {})
-            yield (
-                Row(values, where),
-                Task(values["task_id"], values["prompt"], values["answer"], columns, folder, texts),
-            )
-
-
-def _column(value: Any, run: Path) -> Any:
-    if isinstance(value, dict) and value.keys() == {_STORED}:
-        return Stored(Path(value[_STORED]).stem, str(Run(run).columns / Path(value[_STORED]).name))
-    return value
-
-
-def _parse(line: bytes, where: str, *keys: str) -> dict[str, Any]:
-    try:
-        values = dict(json.loads(line))
-    except (ValueError, TypeError):
-        raise damaged(where) from None
-    if not values.keys() >= set(keys):
-        raise damaged(where)
-    return values
-
-
-def json_line(row: Mapping[str, Any]) -> str:
-    return json.dumps(row, default=str) + "\n"
 
 
 def new_folder(name: str) -> str:

@@ -7,8 +7,9 @@ from typing import Any
 from grpo_env.data.json_rows import Spelled
 from grpo_env.replies import final_answer
 from grpo_env.runs.atomic import atomically
-from grpo_env.runs.folder import Run, json_line
+from grpo_env.runs.folder import Run
 from grpo_env.runs.rollout import Rollout
+from grpo_env.runs.rollout_files import json_line
 
 FEWEST_TO_AGREE = 2
 LONGEST_ANSWER = 200
