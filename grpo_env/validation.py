@@ -1,6 +1,7 @@
 """Validation by pydantic, with its findings reworded as one line."""
 
 import contextlib
+import json
 import tomllib
 from typing import Any, Self
 
@@ -35,13 +36,14 @@ class Settings(pydantic.BaseModel):
 
 
 def convert(label: str, value: object, annotation: Any) -> Any:
-    """Make `value` fit `annotation`. Text that does not fit as it is, such as `[1, 2]`, is read as TOML."""
+    """Make `value` fit `annotation`. Text that does not fit as it is, such as `[1, 2]`, is read as TOML or JSON."""
     adapter = pydantic.TypeAdapter(tuple[annotation], config=pydantic.ConfigDict(arbitrary_types_allowed=True))
     try:
         return adapter.validate_python((value,))[0]
     except pydantic.ValidationError as error:
-        with contextlib.suppress(tomllib.TOMLDecodeError, pydantic.ValidationError):
-            return adapter.validate_python((tomllib.loads(f"value = {value}")["value"],))[0]
+        for read in (lambda text: tomllib.loads(f"value = {text}")["value"], json.loads):
+            with contextlib.suppress(ValueError, RecursionError):
+                return adapter.validate_python((read(str(value)),))[0]
         raise InputError(f"{label} = {value!r}: {_complaint(error)}.") from None
 
 
