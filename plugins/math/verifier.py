@@ -55,7 +55,8 @@ class Math:
             return gold_of(task).text
 
     def claims(self, task: Task) -> bool:
-        if isinstance(structured(task.answer), Mapping):  # tests, or a puzzle
+        is_a_puzzle = task.answer_text.isdigit() and any(name in task for name in ("numbers", "nums"))
+        if is_a_puzzle or isinstance(structured(task.answer), Mapping):  # the second holds tests, or a puzzle too
             return False
         if ability := task.get("ability"):
             return bool(ability != "code")

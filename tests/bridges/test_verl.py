@@ -51,6 +51,7 @@ def test_one_file_mixes_sources_and_every_row_has_the_same_keys(any_backend):
     compute_score = pickle.loads(pickle.dumps(made))
     rows = [("Wait, let me check. 4", "4"), (PROGRAM, STDIO), ("1 + 2", PUZZLE), ("No commas.", NO_COMMA)]
     results = list(ThreadPoolExecutor(4).map(lambda row: compute_score("mixed", *row), rows))
+    assert [compute_score("", reply, "3", {"nums": [1, 2]})["score"] for reply in ("1 + 2", "3")] == [1, 0]
     compute_score.close()
     assert [(each["score"], each["acc"], each.keys()) for each in results] == [(1, 1, results[0].keys())] * 4
     math_row, code_row, _, words_row = results
