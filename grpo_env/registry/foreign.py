@@ -17,9 +17,9 @@ def written_for(candidate: object) -> Trainer | None:
         named = inspect.signature(candidate).parameters
     except (TypeError, ValueError):
         return None
-    if "solution_str" in named:
+    if named.keys() & {"solution_str", "solution_strs"}:
         return "verl"
-    if "completions" not in named or named.keys() & {"tasks", "answers"}:
+    if not named.keys() & {"completions", "completion_ids"} or named.keys() & {"tasks", "answers"}:
         return None
     takes_columns = any(
         each.kind is each.VAR_KEYWORD

@@ -67,8 +67,8 @@ class Dispatcher:
         size = min(math.ceil(len(places) / count), self._executor.rows_at_once or len(places))
         shares: list[Sequence[int]] = []
         while (start := shares[-1][-1] + 1 if shares else 0) < len(places):
-            end, most = start + size, min(len(places), start + (self._executor.rows_at_once or size + LARGEST_GROUP))
-            while self._is_batch and end < most and submissions[end].task == submissions[end - 1].task:
+            end, most = start + size, min(len(places), start + size + LARGEST_GROUP)
+            while self._is_batch and end < most and submissions[end].group == submissions[end - 1].group:
                 end += 1  # one written for TRL may compare a task's replies with each other
             shares.append(places[start:end])
         return shares

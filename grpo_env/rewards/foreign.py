@@ -3,6 +3,7 @@
 A plain one stays plain, so it runs on the main thread of a worker process. Math-Verify's alarm needs that.
 """
 
+import contextlib
 import functools
 import inspect
 import statistics
@@ -12,7 +13,7 @@ from types import CodeType, SimpleNamespace
 from typing import Any, SupportsFloat
 
 from grpo_env.data.columns import USUAL_NAMES
-from grpo_env.errors import InputError
+from grpo_env.errors import InputError, describe_plugin_error
 from grpo_env.registry.binding import INPUTS, parameters
 from grpo_env.registry.foreign import written_for
 from grpo_env.registry.hooks import Definition, name_of, verifier
@@ -34,17 +35,24 @@ def adapted(definition: Definition) -> Definition:
 
 
 def from_trl(
-    function: Callable[..., Any], *, chat: bool | None = None, name: str | None = None, tokenizer: Any = None
+    function: Callable[..., Any],
+    *,
+    chat: bool | None = None,
+    name: str | None = None,
+    tokenizer: Any = None,
+    group: bool = False,
 ) -> Definition:
     """A verifier that calls TRL's `function(prompts, completions, **columns)`. A result of None means `skipped`.
 
     It gets lists of messages if the prompts are messages, or if its code reads a "content"; `chat` overrules that. With
     a `tokenizer`, or the name of one, it also gets `completion_ids`. Both can be set as options, as can each of its own
-    parameters that has a default.
+    parameters that has a default. Give `group` for one that compares a task's replies, and so must wait for them all.
     """
     name, named = name or name_of(function), parameters(function)
     required = [each for each in named if named[each].default is inspect.Parameter.empty]
-    reads_messages = "content" in _constants(getattr(getattr(function, "func", function), "__code__", None))
+    constants = list(_constants(getattr(getattr(function, "func", function), "__code__", None)))
+    reads_messages = "content" in constants
+    required += ["completion_ids"] if "completion_ids" in constants else []  # which it takes from its **kwargs
 
     def prepare(
         completions: Sequence[str],
@@ -77,59 +85,82 @@ def from_trl(
 
         return arguments, read
 
-    return _as_verifier(function, name, prepare, _GIVEN_BY_TRL)
+    return verifier(_adapter(function, prepare, _GIVEN_BY_TRL, name), name=name, group=group)
 
 
 def from_verl(function: Callable[..., Any], *, name: str | None = None) -> Definition:
     """A verifier that calls verl's `function(data_source, solution_str, ground_truth, extra_info)`.
 
     Where it gives a dict, the numbers beside `score` are logged. Its other parameters, verl's `reward_kwargs`, are
-    options.
+    options. One for a batch, which has those names in the plural, gets batches of one.
     """
+    name, is_batch = name or name_of(function), "solution_strs" in parameters(function)
+    names = [f"{each}s" if is_batch else each for each in _GIVEN_BY_VERL]
 
     def prepare(completion: str, task: Task, **options: Any) -> tuple[dict[str, Any], Callable[[Any], Any]]:
         nested = task.get("reward_model")
         truth = nested.get("ground_truth") if isinstance(nested, Mapping) else task.as_written("answer")
         extra = task.get("extra_info", {})
         given = task.get("data_source", ""), completion, truth, dict(extra) if isinstance(extra, Mapping) else extra
-        return dict(zip(_GIVEN_BY_VERL, given, strict=True)) | options, read
+        return {key: [value] if is_batch else value for key, value in zip(names, given, strict=True)} | options, read
 
     def read(result: Any) -> Verdict:
+        result = result[0] if is_batch else result
         if not isinstance(result, Mapping) or "score" not in result:
             return Verdict.of(result)
         return _verdict(result["score"], {key: value for key, value in result.items() if key != "score"})
 
-    return _as_verifier(function, name or name_of(function), prepare, _GIVEN_BY_VERL)
+    return verifier(_adapter(function, prepare, names, name), name=name)
 
 
-def _as_verifier(function: Callable[..., Any], name: str, prepare: _Prepare, given: Sequence[str]) -> Definition:
-    named, signature = parameters(function), inspect.signature(function)
-    takes_all = any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values())
+class _Adapter:
+    """Its signature is that of `prepare`, with the function's own options."""
 
-    def call(arguments: Mapping[str, Any]) -> Any:
-        return function(**{key: value for key, value in arguments.items() if takes_all or key in named})
+    def __init__(self, function: Callable[..., Any], prepare: _Prepare, given: Sequence[str], name: str) -> None:
+        self.foreign_function, self._prepare, self._name = function, prepare, name
+        self._named, ours = parameters(function), parameters(prepare)
+        self._takes_all = any(each.kind is each.VAR_KEYWORD for each in inspect.signature(function).parameters.values())
+        takes_columns = given is _GIVEN_BY_TRL
+        options = [
+            each
+            for key, each in self._named.items()
+            if key not in (*given, *ours, *INPUTS["verifier"]) and not (takes_columns and each.default is each.empty)
+        ]
+        offered = [each.replace(kind=each.KEYWORD_ONLY, annotation=each.empty) for each in (*ours.values(), *options)]
+        self.__signature__ = inspect.Signature(offered)
+        self.__doc__, self.__annotations__ = function.__doc__, {"chat": bool | None}
 
-    def plain(**inputs: Any) -> Any:
-        arguments, read = prepare(**inputs)
-        return read(call(arguments))
+    def __call__(self, **inputs: Any) -> Any:
+        arguments, read = self._prepare(**inputs)
+        with self._advising():
+            return read(self._call(arguments))
 
-    async def awaiting(**inputs: Any) -> Any:
-        arguments, read = prepare(**inputs)
-        return read(await call(arguments))
+    def _call(self, arguments: Mapping[str, Any]) -> Any:
+        return self.foreign_function(
+            **{key: value for key, value in arguments.items() if self._takes_all or key in self._named}
+        )
 
-    ours = parameters(prepare)
+    @contextlib.contextmanager
+    def _advising(self) -> Iterator[None]:
+        try:
+            yield
+        except TypeError as error:
+            if "string indices" not in str(error) or "chat" not in self.__signature__.parameters:
+                raise
+            advice = f"If it wants lists of messages, give --option {self._name}.chat=true"
+            raise InputError(f"raised {describe_plugin_error(error)}. {advice}") from None
+
+
+class _AsyncAdapter(_Adapter):
+    async def __call__(self, **inputs: Any) -> Any:
+        arguments, read = self._prepare(**inputs)
+        with self._advising():
+            return read(await self._call(arguments))
+
+
+def _adapter(function: Callable[..., Any], prepare: _Prepare, given: Sequence[str], name: str) -> Definition:
     is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
-    wrapped: Definition = awaiting if is_async else plain
-    options = [
-        each
-        for key, each in named.items()
-        if key not in (*given, *ours, *INPUTS["verifier"])
-        and (each.default is not each.empty or given is _GIVEN_BY_VERL)
-    ]
-    offered = [each.replace(kind=each.KEYWORD_ONLY, annotation=each.empty) for each in (*ours.values(), *options)]
-    wrapped.__doc__, wrapped.__annotations__ = function.__doc__, {"chat": bool | None}
-    vars(wrapped).update(__signature__=inspect.Signature(offered), foreign_function=function)
-    return verifier(wrapped, name=name)
+    return (_AsyncAdapter if is_async else _Adapter)(function, prepare, given, name)
 
 
 def _columns(tasks: Sequence[Task], required: Sequence[str]) -> dict[str, Any]:

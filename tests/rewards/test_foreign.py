@@ -29,6 +29,21 @@ def tokens(completions, completion_ids, **kwargs):
 def contains(completions, answer, **kwargs):
     return [float(gold in text) for text, gold in zip(completions, answer)]
 
+def longest(completions, **kwargs):
+    return [len(each) == max(map(len, completions)) for each in completions]
+
+def text_of(completion):
+    return completion[0]["content"]
+
+def helped(completions, **kwargs):
+    return [len(text_of(each)) for each in completions]
+
+def optional_ids(completions, **kwargs):
+    return [len(ids) for ids in kwargs.get("completion_ids", [[]] * len(completions))]
+
+def batched(data_sources, solution_strs, ground_truths, extra_infos):
+    return [a == b for a, b in zip(solution_strs, ground_truths)]
+
 def make_reward(limit):
     return lambda completions, **kwargs: [len(each) < limit for each in completions]
 
@@ -69,10 +84,25 @@ def test_a_verl_function_gets_its_ground_truth_as_text(score):
         assert [each.score for each in rubric.score(["a", "b"], [Task(answer="a")] * 2)] == [1, 0]
 
 
+def test_a_tasks_replies_are_not_split_between_workers(score):
+    rows = [{"prompt": "?", "completion": "a" * size} for size in (2, 1, 4, 3)]
+    assert [row["score"] for row in score("longest", rows, "--workers", 2).rows] == [0, 0, 1, 0]
+
+
+def test_a_verl_function_for_batches_works(score):
+    assert [row["score"] for row in score("batched", [{"answer": "a", "completion": c} for c in "ab"]).rows] == [1, 0]
+
+
 def test_the_error_says_what_to_write(score, model):
     rows = [{"prompt": "?", "completion": "abc"}]
     score("make_reward", rows).assert_refused("from_trl")
     score("accuracy_rewards", rows).assert_refused("Did you mean", "accuracy_reward")
+    assert (
+        "(rewards.py, line 28). If it wants lists of messages, give --option helped.chat=true"
+        in score("helped", rows).err
+    )
+    assert score("helped", rows, "--option", "helped.chat=true").rows[0]["score"] == 3
+    assert "needs `completion_ids`" in score("optional_ids", rows).err
     assert "needs a column 'meta'" in score("spelling", rows).err
     assert "--option tokens.tokenizer=MODEL" in score("tokens", rows).err
     assert score("tokens", rows, "--option", f"tokens.tokenizer={model}").rows[0]["score"] == 3
