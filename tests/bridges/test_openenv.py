@@ -217,6 +217,23 @@ def test_an_action_that_is_not_text_is_a_tool():
         assert [(text[:6], reward) for text, reward in seen] == [("Error:", 0), ("Error:", 0), ("No.", 0), ("", 0.75)]
 
 
+def test_a_server_that_heeds_only_the_first_seed_of_a_session_gets_a_new_one_for_each():
+    game, guess, hint = guessing(str)
+
+    class Stubborn(game):
+        first = None
+
+        def reset(self, seed=None, size=None):
+            self.first = seed if self.first is None else self.first
+            return hint(hint=f"{self.first} of {size}")
+
+    with (
+        serving(Stubborn, guess, hint) as options,
+        grpo_env.make("openenv", option=options | {"openenv.reset": '{"size": 9}'}) as env,
+    ):
+        assert [task.text for task in env.tasks[:3]] == ["0 of 9", "1 of 9", "2 of 9"]
+
+
 def test_a_server_that_ignores_the_seed_is_refused():
     with serving(*guessing(str, heeds_seed=False)) as options, pytest.raises(grpo_env.InputError, match="the seed 0"):
         grpo_env.make("openenv", option=options)

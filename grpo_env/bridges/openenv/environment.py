@@ -64,6 +64,7 @@ class OpenEnv(Environment):
         self._protocol = protocol
         self._sessions = protocol.Sessions(self._server, sessions, timeout, self._shown)
         self._tools: Sequence[Schema] = self._dialect.own_tools()
+        self._resets_afresh = False  # some servers heed only the first seed of a session
         self.grades_unfinished = not self._dialect.is_ours  # many servers pay each step, and never end an episode
         tasks, held_out = portal.run(self._look_at_tasks, seeds)
         how = f"replies go into {self._dialect.text_field!r}" if self._dialect.text_field else "the model calls tools"
@@ -157,15 +158,19 @@ class OpenEnv(Environment):
         play = self._protocol.Play({})
         try:
             first = await self._sessions.reset(play, {**self._reset, "seed": 0})
+            in_the_same_session = self._shown(await self._sessions.reset(play, {**self._reset, "seed": 1}))
             for name in set(self._read) - first.observation.keys():
                 raise unknown("field of the server's observation", name, first.observation)
             if self._dialect.has_mcp_tools:
                 self._tools = await self._list_tools(play)
             await self._sessions.close(play)
+            self._resets_afresh = (await self._task(play, 1))["first"] != in_the_same_session
+            await self._sessions.close(play)
             if (await self._task(play, 0))["first"] != self._shown(first):
                 raise InputError(
                     f"{self._server} gave two different observations for the seed 0, so a group would not share one "
-                    "task. If only an id or a time differs, name the fields to read in openenv.observation_field."
+                    "task. It may need more arguments, in openenv.reset. If only an id or a time differs, name the "
+                    "fields to read in openenv.observation_field."
                 )
             if self._dialect.is_ours:
                 counts = {split: min(count, seeds) for split, count in first.observation["task_counts"].items()}
@@ -187,6 +192,8 @@ class OpenEnv(Environment):
 
     async def _task(self, play: "Play", seed: int, **chosen: str) -> Task:
         arguments = {**self._reset, **chosen, "seed": seed}
+        if self._resets_afresh:
+            await self._sessions.close(play)
         result = await self._sessions.reset(play, arguments)
         shown, messages = self._shown(result), self._messages(result)
         if not (text := f"{self._prompt}\n\n{shown}".strip()):

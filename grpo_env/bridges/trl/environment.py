@@ -72,7 +72,7 @@ class Factory:
         made = self.origin.here()
         id_ = next((row[name] for name in ("task_id", "task", "id") if row.get(name) is not None), None)
         text = prompt_text(row.get("prompt") or "")
-        if id_ is not None and (str(id_) in self._known or not text):
+        if id_ is not None and (str(id_) in self._known or not text or row.keys() == {"prompt", "task_id"}):
             return self._known.get(str(id_)) or made.env.task_source.find(id_)
         if text:
             return (self._known.get(text) if row.keys() == {"prompt"} else None) or made.task_of(row)
