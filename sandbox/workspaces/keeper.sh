@@ -61,8 +61,9 @@ stop() {
     printf '%s>137' "$1" >&4
 }
 
+# Now and then bash leaves SIGCHLD blocked, and so stops collecting the dead. Waiting for a subshell collects them anyway.
 end_processes() {
-    while kill -9 -1; do :; done
+    while kill -9 -1; do (:); done
     relays=()
 }
 
