@@ -26,6 +26,7 @@ Curve = list[tuple[int, Estimate]]
 @dataclass(frozen=True)
 class Summary:
     traces: int
+    without_verdict: int  # which accuracy leaves out
     unit: str
     basis: str
     is_enough: bool  # to speak of a change
@@ -91,6 +92,7 @@ class Summariser:
         ]
         return Summary(
             traces=len(table),
+            without_verdict=int(np.isnan(table["correct"]).sum()),
             unit=unit,
             basis=sides.basis,
             is_enough=sides.is_enough,

@@ -24,7 +24,8 @@ def as_text(summary: Summary) -> Iterator[str]:
     yield f"{summary.traces:,} traces. {summary.basis}"
     if summary.accuracy[1]:
         change = f": {points(summary.accuracy_change)}" if summary.accuracy_change else ""
-        yield f"  {'accuracy':<17}{_before_and_after(*summary.accuracy)}{change}"
+        left_out = f", without {summary.without_verdict:,} that have no verdict" if summary.without_verdict else ""
+        yield f"  {'accuracy':<17}{_before_and_after(*summary.accuracy)}{change}{left_out}"
     yield from (_finding(found, summary.unit) for found in summary.findings)
     yield "revisions: " + ", ".join(f"{summary.revisions.get(name, 0):,} {name}" for name in REVISIONS)
     for name, estimate in summary.pass_rates.items() if len(summary.pass_rates) > 1 else ():

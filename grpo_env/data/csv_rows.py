@@ -16,7 +16,7 @@ _DELIMITERS = ",\t;|"
 _LINES_BEFORE_HEADER = 20
 _TOTAL = re.compile(r"(?i)(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|average|mean|合计|总计):?")
 _FIGURE = re.compile(r"[-+\d.,%\s]+")
-_UNIT = re.compile(r"[(\[][^\d()\[\],]{1,12}[)\]]")
+_UNIT = re.compile(r"[(\[][^\d()\[\],]{1,12}[)\]]|[-–—]")  # a dash stands for no unit
 
 
 def read_csv(opened: Callable[[], IO[str]], label: str, names: ColumnNames) -> Iterator[Row]:

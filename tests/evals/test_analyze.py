@@ -136,3 +136,9 @@ def test_a_list_of_scores_goes_with_its_completions_in_any_case(cli, write, tmp_
     row = {"prompt": "What is 2 + 2?", "completions": ["It is 4.", "It is 5."], "Rewards": [1, 0]}
     cli("analyze", write("rows.jsonl", [row]), "--out", tmp_path / "out.jsonl")
     assert [json.loads(line)["Rewards"] for line in (tmp_path / "out.jsonl").read_text().splitlines()] == [1, 0]
+
+
+def test_a_row_of_dashes_is_no_trace_and_accuracy_says_what_it_leaves_out(cli, write):
+    rows = "prompt,answer,completion\n1 + 1?,2,It is 2.\n2 + 2?,n/a,It is 4.\n"
+    assert "without 1 that have no verdict" in cli("analyze", write("rows.csv", rows)).err
+    cli("analyze", write("units.csv", rows + ",-,\n")).assert_refused("line 4", "row of units")
