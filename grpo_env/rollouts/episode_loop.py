@@ -1,11 +1,12 @@
 """Plays one episode: the model replies and the environment answers, until there is a reward."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import NamedTuple, Protocol
 
 from grpo_env.environments import turns
 from grpo_env.environments.environment import Environment
 from grpo_env.environments.episode import Episode, Outcome
+from grpo_env.environments.tools.results import shortened
 from grpo_env.rewards.verdict import Reward
 from grpo_env.rollouts.cut_off import unfinished
 from grpo_env.rollouts.settings import PlaySettings
@@ -13,6 +14,8 @@ from grpo_env.runs.rollout import Rollout
 from grpo_env.task import Prompt
 
 Answer = Callable[[Environment, Episode], Awaitable[Outcome]]
+
+SHORTER_RESULTS = (1000, 200)  # in characters, for those that do not fit the context whole
 
 
 class Reply(NamedTuple):
@@ -59,9 +62,23 @@ async def play_episode(
                 return speaker.rollout(episode, outcome, reply.is_cut_off)
             if reply.is_cut_off and grades_unfinished:
                 break
-            if len(episode.actions) >= settings.max_turns or not speaker.add_observation(outcome):
+            forms = _ever_shorter(outcome) if grades_unfinished else [outcome]
+            if (
+                len(episode.actions) >= settings.max_turns
+                or (seen := next(filter(speaker.add_observation, forms), None)) is None
+            ):
                 break
-            episode.observations.append(outcome)
+            episode.observations.append(seen)
         reward = await turns.guarded(lambda: env.score_unfinished(episode)) if scores_cut_offs else None
         reason = f"cut off after turn {len(episode.actions)}: no turns or context left"
         return speaker.rollout(episode, reward or unfinished(reason, settings), cut_off=True)
+
+
+def _ever_shorter(observation: Prompt) -> Iterator[Prompt]:
+    yield observation
+    if not isinstance(observation, str):
+        for most in SHORTER_RESULTS:
+            yield [
+                {**each, "content": shortened(each["content"], most)} if each["role"] == "tool" else each
+                for each in observation
+            ]

@@ -33,19 +33,19 @@ class ToolResult:
             text = json.dumps(value, ensure_ascii=False, default=str) if is_data else str(value)
         except TypeError:  # keys that JSON does not allow
             text = str(value)
-        return cls("returned", _shortened(text, most_characters))
+        return cls("returned", shortened(text, most_characters))
 
     @classmethod
     def of_error(cls, error: BaseException, most_characters: int) -> "ToolResult":
         if isinstance(error, BadCall):
-            return cls("refused", _shortened(str(error), most_characters))
+            return cls("refused", shortened(str(error), most_characters))
         if not isinstance(error, CAUSED_BY_ARGUMENTS):
             return cls("down", describe_plugin_error(error))
         trace = "".join(traceback.format_exception(error))[-4000:]
-        return cls("raised", _shortened(describe(error), most_characters), redact(trace))
+        return cls("raised", shortened(describe(error), most_characters), redact(trace))
 
 
-def _shortened(text: str, most: int) -> str:
+def shortened(text: str, most: int) -> str:
     """It is cut in the middle, since the end often says how things went."""
     if len(text) > most:
         start, end = text[: most - most // 2], text[len(text) - most // 2 :]

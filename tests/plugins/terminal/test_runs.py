@@ -7,6 +7,9 @@ import gymnasium.utils.env_checker
 import pytest
 
 import grpo_env
+from grpo_env import portal
+from grpo_env.rollouts.episode_loop import Reply, play_episode
+from grpo_env.rollouts.settings import PlaySettings
 from grpo_env.sandbox import SandboxError, Workspace
 from tests.endpoints import endpoint
 from tests.needs import backend_or_skip
@@ -140,3 +143,27 @@ def test_a_model_trains_and_replies_that_are_cut_off_are_graded(cli, model):
     result = cli("train", "terminal", "--model", model, "--steps", 2, "--max-new-tokens", 8, "--out", "run", *flags)
     assert result.status == 0, result.err
     assert {rollout.reward.reason for rollout in grpo_env.Run("run").read_rollouts()} == {"the grader gave 0"}
+
+
+def test_an_output_that_does_not_fit_the_context_is_cut_further(tmp_path):
+    class Cramped:
+        replies = iter([call("seq 500; sort in.log > out.log"), "Done."])
+
+        async def reply(self):
+            return Reply(next(self.replies), 1, False)
+
+        def add_observation(self, observation):
+            return len(observation[0]["content"]) < 500
+
+        def rollout(self, episode, reward, cut_off):
+            return grpo_env.Rollout(episode, reward, cut_off=cut_off)
+
+    with terminal(save(tmp_path / "task", SORTING), "bubblewrap") as env:
+        rollout = portal.run(play_episode, env, grpo_env.Episode(env.tasks[0]), Cramped(), PlaySettings())
+    [[seen]] = rollout.episode.observations
+    assert (rollout.reward.score, rollout.cut_off, seen["content"][:2], seen["content"][-4:]) == (
+        1,
+        False,
+        "1\n",
+        "500\n",
+    )
