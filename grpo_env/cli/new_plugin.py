@@ -37,18 +37,18 @@ def run(args: argparse.Namespace) -> int:
     files = {
         "pyproject.toml": "pyproject.toml",
         "README.md": "README.md",
-        "module.py": f"{module}.py",
+        "module.py": f"{module}/__init__.py",
         "test.py": f"test_{module}.py",
     }
     with atomically(folder) as partial:
-        partial.mkdir()
+        (partial / module).mkdir(parents=True)
         for template, name in files.items():
             text = string.Template((_SCAFFOLD / f"{template}.in").read_text("utf-8")).substitute(
                 name=folder.name, module=module
             )
             (partial / name).write_text(text, "utf-8")
     print(
-        f"Made {folder}/ with the verifier {module!r} in {module}.py. Next:\n  pip install -e ./{folder}\n  "
+        f"Made {folder}/ with the verifier {module!r} in {module}/__init__.py. Next:\n  pip install -e ./{folder}\n  "
         f"python -m pytest {folder}"
     )
     return 0

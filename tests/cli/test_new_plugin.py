@@ -14,6 +14,9 @@ def test_a_plugin_package_passes_its_tests_and_is_found_once_installed(cli, tmp_
         (ROOT / "examples" / "iso-date-plugin", "iso_date") if is_example else (tmp_path / "my-reward", "my_reward")
     )
     assert is_example or cli("new-plugin", "my-reward").status == 0
+    if not is_example:
+        (tmp_path / "my-reward/.gitignore").write_text("*.csv\n")
+        (tmp_path / "my-reward/my_reward/words.csv").write_text("cat\n")
 
     def python(*arguments):
         environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
@@ -24,6 +27,7 @@ def test_a_plugin_package_passes_its_tests_and_is_found_once_installed(cli, tmp_
         return done.stdout
 
     python("pip", "install", "--no-deps", "--no-build-isolation", "--no-index", "--target", tmp_path / "site", folder)
+    assert is_example or (tmp_path / "site/my_reward/words.csv").read_text() == "cat\n"
     assert " passed" in python("pytest", "-p", "no:cacheprovider", folder)
     assert [name, "package"] in [line.split()[:2] for line in python("grpo_env", "plugins").splitlines()]
 
