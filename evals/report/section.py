@@ -48,6 +48,7 @@ class Section:
     caveats: Sequence[str] = ()  # what a reader must know of how it was trained or measured
     coverage: Sequence[Coverage] = ()  # of its last evaluation
     reward_changed_at: int | None = None
+    rendered_prompt: str | None = None
 
 
 def section(name: str, traces: Iterable[Rollout], summariser: Summariser, room: float = 1.0) -> Section:
@@ -132,6 +133,7 @@ def _with_run(of_traces: Section, run: Run, hacking: Sequence[Check]) -> Section
         caveats=list(_caveats(manifest)),
         coverage=coverage_of(evaluations[-1], manifest.environment) if evaluations else (),
         reward_changed_at=manifest.reward_changed_at,
+        rendered_prompt=manifest.rendered_prompt,
     )
 
 

@@ -4,8 +4,9 @@ import argparse
 import contextlib
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from grpo_env.cli.flags import add_flags, given
 from grpo_env.environments.settings import EnvironmentSettings
@@ -16,6 +17,9 @@ from grpo_env.training.config import GRPOConfig
 from grpo_env.training.recipe import DEFAULT_MODEL, KEYS, Recipe, built_in_names
 from grpo_env.validation import Settings
 
+if TYPE_CHECKING:
+    from grpo_env.training.trainer import GRPOTrainer
+
 _FIRST = "data verifier plugin environment out steps max_new_tokens group_size prompts_per_step learning_rate lora_rank"
 
 
@@ -25,6 +29,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_recipe_argument(parser)
     parser.add_argument(
         "--resume", metavar="RUN", help="Go on with a run from its last checkpoint, or from the one named into --out."
+    )
+    parser.add_argument(
+        "--dry-run",
+        action="store_true",
+        help="Show a task as the model would see it, the split, the rubric and the memory estimate. Load no weights.",
     )
     first = parser.add_argument_group("the settings that matter most")
     first.add_argument(
@@ -50,6 +59,12 @@ def load_recipe(name: str | None, overrides: dict[str, Any]) -> Recipe:
 
 def run(args: argparse.Namespace) -> int:
     overrides = given(args, KEYS)
+    if args.dry_run:
+        if args.resume:
+            raise InputError("--dry-run shows a new run. Give RUN/config.toml as the recipe, in place of --resume.")
+        with _trainer(load_recipe(args.recipe, overrides)) as trainer:
+            print(trainer.dry_run())
+        return 0
     finished = train(*_resumed(args, overrides)) if args.resume else train(load_recipe(args.recipe, overrides))
     if os.environ.get("RANK", "0") == "0":
         print(finished.path)
@@ -60,6 +75,12 @@ def train(recipe: Recipe, resume: bool | Path = False) -> Run:
     """What needs no torch is checked first, since importing it takes seconds."""
     if recipe.config.out and resume is not True:
         Run(recipe.config.out).check_new()
+    with _trainer(recipe) as trainer:
+        return trainer.train(resume)
+
+
+@contextlib.contextmanager
+def _trainer(recipe: Recipe) -> Iterator["GRPOTrainer"]:
     from grpo_env.environments.build import build
 
     with contextlib.closing(build(recipe.environment)) as env:
@@ -67,7 +88,7 @@ def train(recipe: Recipe, resume: bool | Path = False) -> Run:
             notice("importing torch and transformers")
         from grpo_env.training.trainer import GRPOTrainer
 
-        return GRPOTrainer(recipe.model, env, recipe.config).train(resume)
+        yield GRPOTrainer(recipe.model, env, recipe.config)
 
 
 def _resumed(args: argparse.Namespace, overrides: dict[str, Any]) -> tuple[Recipe, bool | Path]:

@@ -105,7 +105,7 @@ def _build_members(
 def _benchmark_settings(settings: EnvironmentSettings, source: EvalSource, base: object) -> EnvironmentSettings:
     """An environment brings its own rubric and template. A file is played just as the training tasks are."""
     if source.is_environment:
-        shared = {name: getattr(settings, name) for name in ("sandbox", "workers", "executor")}
+        shared = {name: getattr(settings, name) for name in ("sandbox", "workers", "executor", "system_prompt")}
         options = {key: value for key, value in settings.option.items() if key.startswith(f"{source.source}.")}
         return EnvironmentSettings(environment=[source.source], option=options, **shared)
     if len(settings.environment) > 1 or isinstance(base, gymnasium.Env):
@@ -173,6 +173,9 @@ def _build_one(
         env = GymAdapter(factory, member.name and member.label)
     if settings.template is not None:
         env.template = Template.of(settings.template)
+    if settings.system_prompt:
+        system = "\n\n".join(filter(None, [settings.system_prompt, env.template.system]))
+        env.template = dataclasses.replace(env.template, system=system)
     return _wrapped(env, settings, host)
 
 

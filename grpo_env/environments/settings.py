@@ -88,6 +88,8 @@ class EnvironmentSettings(RubricSettings):
     """Train only on tasks whose pass_rate column, which `eval` writes, is within LOW:HIGH, such as 0.1:0.9."""
     template: Any = None
     """How the prompt is put: plain, boxed, think, r1-zero, or text with {prompt} in it."""
+    system_prompt: str | None = None
+    """A system message for every task. Any that the template has, such as its request for tags, follows it."""
     level: Annotated[list[int], Several] = Field(default_factory=list)
     """A difficulty level to train on. Repeat it for several."""
     tool: Annotated[list[Any], Several] = Field(default_factory=list)

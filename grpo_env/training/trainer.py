@@ -29,6 +29,7 @@ from grpo_env.training.grpo_stage import GRPOStage
 from grpo_env.training.loop import Loop
 from grpo_env.training.monitor import sinks
 from grpo_env.training.monitor.monitor import Monitor
+from grpo_env.training.preview import first_task, preview, rendered
 from grpo_env.training.run_setup import RunSetup
 from grpo_env.training.update import checkpoints
 from grpo_env.training.update.learner import Learner
@@ -85,9 +86,14 @@ class GRPOTrainer:
             folder.find_origin(resume)
             self._setup.chat.date = datetime.date.fromisoformat(str(folder.manifest.date))
             folder.prepare_tasks()
+            if self.env.tasks:
+                folder.note(
+                    rendered_prompt=rendered(self._setup.codec(self.env), first_task(self.env, self.config.seed))
+                )
             folder.compare_rewards()
             folder.audit()
-            self._check_room(folder, world)
+            for line in self._room(folder.run.path, folder.is_new_folder, world):
+                world.say(line)
             self._setup.announce(world)
             if self._has_warm_start and not folder.warmed_model.exists() and not folder.checkpoint:
                 self._warm_start(folder, world)
@@ -95,13 +101,23 @@ class GRPOTrainer:
             self._run(loop, folder.run)
         return folder.run
 
-    def _check_room(self, folder: RunSetup, world: World) -> None:
-        setup = self._setup
-        if self.config.steps:
-            config = self.config.replace(sampler=setup.settings.sampler)
-            job = Job(Shape.of(setup.source.config), config, world.device, setup.dtype, world.size, setup.usual_tokens)
-            for line in check_room(job, folder.run.path, folder.is_new_folder):
-                world.say(line)
+    def dry_run(self) -> str:
+        """A task as the model would see it, the split, the rubric and the memory that it would take.
+
+        It loads no weights and writes no run.
+        """
+        checks_gold = "gold_answers" not in self.config.waive
+        preflight.screen_tasks(self.env, self.config.steps > 0, checks_gold, verbose=True)
+        lines = list(preview(self.env, self._setup.codec(self.env), self.config.seed))
+        with self._setup.joined() as world:
+            return "\n".join([*lines, *self._room(Path(self.config.out or "runs"), True, world)])
+
+    def _room(self, out: Path, is_new: bool, world: World) -> list[str]:
+        if not self.config.steps:
+            return []
+        setup, config = self._setup, self.config.replace(sampler=self._setup.settings.sampler)
+        job = Job(Shape.of(setup.source.config), config, world.device, setup.dtype, world.size, setup.usual_tokens)
+        return check_room(job, out, is_new)
 
     def _warm_start(self, folder: RunSetup, world: World) -> None:
         demonstrations, left_out = read_demonstrations(self.env, self.config.warm_start)
