@@ -33,27 +33,24 @@ def _unittest_names(result: Any, test: Any) -> Any:
 def run_django(tests: Any) -> None:
     _report_before(unittest.TextTestResult, "addSuccess", "passed", _unittest_names)
     _report_before(unittest.TextTestResult, "addExpectedFailure", "xfailed", _unittest_names)
+    for method in ("addFailure", "addError"):
+        _report_before(unittest.TextTestResult, method, "failed", _unittest_names)
     sys.path.insert(0, os.path.abspath("tests"))
-    _run("tests/runtests.py", ["--settings=test_sqlite", "--parallel", "1", *tests])
+    sys.argv = ["tests/runtests.py", "--settings=test_sqlite", "--parallel", "1", *tests]
+    runpy.run_path(os.path.abspath("tests/runtests.py"), run_name="__main__")
 
 
 def run_sympy(tests: Any) -> None:
     package = "testing" if os.path.exists("sympy/testing/runtests.py") else "utilities"
-    reporter = import_module("sympy.{}.runtests".format(package)).PyTestReporter
-    for method, event in (("test_pass", "passed"), ("test_xfail", "xfailed")):
-        _report_before(reporter, method, event, lambda self, *_: [self._active_f.__name__])
-    sys.path.insert(0, os.path.abspath("bin"))
-    _run("bin/test", ["-C", "--no-subprocess", *tests])
-
-
-def _run(script: str, arguments: Any) -> None:
-    grader_report.write("started")
-    sys.argv = [script, *arguments]
-    try:
-        runpy.run_path(os.path.abspath(script), run_name="__main__")
-    except SystemExit:
-        grader_report.write("finished")
+    runner = import_module("sympy.{}.runtests".format(package))
+    for method, event in (("test_pass", "passed"), ("test_xfail", "xfailed"), ("test_fail", "failed")):
+        _report_before(runner.PyTestReporter, method, event, lambda self, *_: [self._active_f.__name__])
+    runner.test(*tests, colors=False, subprocess=False)
 
 
 if __name__ == "__main__":
-    {"django": run_django, "sympy": run_sympy}[sys.argv[1]](sys.argv[2:])
+    grader_report.write("started")
+    try:
+        {"django": run_django, "sympy": run_sympy}[sys.argv[1]](sys.argv[2:])
+    finally:
+        grader_report.write("finished")
