@@ -94,7 +94,7 @@ def play_together(env: Environment, count: int, midway: Callable[[], object] = l
         endings = threads.map(lambda one: say(one, "Done."), episodes)
         midway()
         outcomes = Counter(f"{end.status} {end.score}" if isinstance(end, Reward) else "unended" for end in endings)
-        list(threads.map(lambda one: portal.run(turns.end, env, one), episodes))
+        list(threads.map(lambda one: portal.run(turns.end, one), episodes))
     return outcomes
 
 

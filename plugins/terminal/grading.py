@@ -6,7 +6,7 @@ import posixpath
 import threading
 import weakref
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,7 +56,7 @@ class Grader:
         self._findings = Findings(options, Path(__file__).parent)
         self._starts = weakref.WeakKeyDictionary[object, _Start]()
         self._trying: dict[str, threading.Lock] = defaultdict(threading.Lock)
-        self._slots = threading.Semaphore(at_once)
+        self._at_once, self._slots, self._removals = at_once, threading.Semaphore(at_once), threading.Semaphore(at_once)
 
     def open(self, task: TerminalTask) -> Workspace:
         """A workspace for an episode, which `grade` will know."""
@@ -99,6 +99,13 @@ class Grader:
             return f"doing nothing scores {result.score:g}" if result.score >= 1 else None
 
         return self._findings.of("untouched", self._key(task), failure, lambda why: not why)
+
+    def close(self) -> None:
+        """Returns once every workspace is gone."""
+        with contextlib.ExitStack() as stack:
+            for _ in range(self._at_once):
+                stack.enter_context(self._removals)
+            self.workspaces.close()
 
     def _is_shared(self, task: TerminalTask) -> bool:
         return self._options.grading == "shared" and not task.is_repository
@@ -143,10 +150,22 @@ class Grader:
                 result = Result(None, f"the grader could not be set up: {error}")
         return _Graded(_without_vanished_tests(result, start.reference), done, diff)
 
-    def _copy(self, task: TerminalTask) -> Workspace:
-        """A task's time for its agent does not bind its grader."""
+    @contextlib.contextmanager
+    def _copy(self, task: TerminalTask) -> Iterator[Workspace]:
+        """A task's time for its agent does not bind its grader. It is removed while the agent's workspace is."""
         asked = {name: value for name, value in task.limits.items() if name != "total_seconds"}
-        return self.workspaces.open(task.grader, self._options.limits_for(asked))
+        copy = self.workspaces.open(task.grader, self._options.limits_for(asked))
+        try:
+            yield copy
+        finally:
+            self._removals.acquire()
+            threading.Thread(target=self._remove, args=(copy,)).start()
+
+    def _remove(self, copy: Workspace) -> None:
+        try:
+            copy.close()
+        finally:
+            self._removals.release()
 
     def _untouched(self, task: TerminalTask) -> Result:
         with self._slots, self._copy(task) as copy:

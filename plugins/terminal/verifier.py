@@ -67,7 +67,7 @@ class TerminalVerifier:
             yield f"{len(ids):,} tasks, such as {min(ids)}, {note}"
 
     def close(self) -> None:
-        self.grader.workspaces.close()
+        self.grader.close()
 
     @contextlib.contextmanager
     def blaming_the_task(self) -> Iterator[None]:
