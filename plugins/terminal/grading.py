@@ -7,6 +7,7 @@ import threading
 import weakref
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -134,9 +135,11 @@ class Grader:
         start = self._starts[workspace.machine]
         if not start.is_shared:
             workspace.end_processes()
-        with self._slots, self._copy(start.task) as copy:
+        with self._slots, ThreadPoolExecutor(1) as meanwhile, contextlib.ExitStack() as stack:
+            after = meanwhile.submit(start.crossing.listing, workspace)
+            copy = stack.enter_context(self._copy(start.task))
             try:
-                done = work.take(workspace, start.before, start.crossing, copy)
+                done = work.take(workspace, start.before, after.result(), start.crossing, copy)
             except files.FilesError as error:
                 return _Graded(Result(0, f"the work cannot be graded: {workspace.destroyed or error}"), work.Work())
             diff = ""

@@ -31,9 +31,10 @@ class Work:
         return sorted({*self.added, *self.removed})
 
 
-def take(workspace: Workspace, before: files.Listing, crossing: Crossing, copy: Workspace) -> Work:
+def take(
+    workspace: Workspace, before: files.Listing, after: files.Listing, crossing: Crossing, copy: Workspace
+) -> Work:
     """Raises `files.FilesError` if the agent has left its files so that they cannot be taken."""
-    after = crossing.listing(workspace)
     if len(changed := files.changed(before, after)) > MOST_PATHS:
         raise files.FilesError(f"more than {MOST_PATHS:,} files were changed")
     has_modules = any(crossing.new_module(path, before) for path in changed)

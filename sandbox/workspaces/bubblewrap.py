@@ -130,7 +130,7 @@ class _Process:
             raise SandboxError(self._process.communicate()[1].decode(errors="replace").strip()[-300:])
         self._first = json.loads(started)["child-pid"]
         self.root = Path(f"/proc/{self._first}/root")
-        self._last_error = b""
+        self._last_error, self._reading = b"", threading.RLock()
         self._selector = selectors.PollSelector()
         for number, stream in enumerate((self._process.stdout, self._process.stderr), 1):
             self._selector.register(stream or 0, selectors.EVENT_READ, number)
@@ -139,6 +139,12 @@ class _Process:
         self._input.sendall(data)
 
     def receive(self, seconds: float) -> tuple[int, bytes] | None:
+        with self._reading:
+            if self._input.fileno() < 0:
+                raise OSError("it has been closed")
+            return self._next_piece(seconds)
+
+    def _next_piece(self, seconds: float) -> tuple[int, bytes] | None:
         ready = self._selector.select(seconds)
         for key, _ in reversed(ready):
             if data := os.read(key.fd, 1 << 18):
@@ -153,7 +159,8 @@ class _Process:
         if self._process.poll() is None:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(self._first, signal.SIGKILL)
-        self._process.wait()
+        with self._reading, self._process:  # which closes its pipes, and waits for it
+            self._selector.close()
 
 
 def _arguments(limits: WorkspaceLimits) -> Iterator[str]:
