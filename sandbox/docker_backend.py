@@ -6,6 +6,7 @@ import secrets
 import socket
 import sys
 import time
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -35,6 +36,8 @@ class Engine:
         except self._errors as error:
             why = "permission denied; join the docker group" if _was_denied(error) else NO_ENGINE
             raise SandboxMissing(why) from None
+        for api in (self.api, self.patient_api):
+            weakref.finalize(self, api.close)
 
     @contextlib.contextmanager
     def doing(self, what: str) -> Iterator[None]:
@@ -116,14 +119,12 @@ class Docker:
                 raise
         channel = as_socket(stream)
 
-        held = [stream]  # the connection lasts as long as this does
-
         def stop() -> None:
             self._engine.remove(container)
             with contextlib.suppress(OSError):
                 channel.shutdown(socket.SHUT_RDWR)
             channel.close()
-            held.clear()
+            close_stream(stream)
 
         return Worker(channel, _Frames(channel).read, stop)
 
@@ -174,6 +175,12 @@ def as_socket(stream: Any) -> socket.socket:
         socket.socket(fileno=os.dup(stream.fileno())) if isinstance(stream, socket.SocketIO) else stream
     )
     return channel
+
+
+def close_stream(stream: Any) -> None:
+    """Docker's client closes the socket under a stream only with the response that it came from."""
+    getattr(stream, "_response", stream).close()
+    stream.close()
 
 
 def _was_denied(error: BaseException | None) -> bool:

@@ -8,7 +8,7 @@ import socket
 import threading
 from collections.abc import Mapping
 
-from grpo_env.sandbox.docker_backend import Engine, as_socket
+from grpo_env.sandbox.docker_backend import Engine, as_socket, close_stream
 from grpo_env.sandbox.jobs import SandboxError
 from grpo_env.sandbox.workspaces.blueprint import Blueprint, BuildError, Image, Step, WorkspaceLimits, digest_of
 from grpo_env.sandbox.workspaces.building import Builds, run_step
@@ -161,4 +161,4 @@ class _Attached:
             self._socket.shutdown(socket.SHUT_RDWR)
         self._engine.remove(self._container, waits=True)
         self._socket.close()
-        self._stream.close()
+        close_stream(self._stream)

@@ -13,7 +13,7 @@ from grpo_env.environments.replay import replay
 from grpo_env.rewards.task_checks import objection
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")  # those come from other tests' garbage
 @pytest.mark.parametrize(
     "settings",
     [

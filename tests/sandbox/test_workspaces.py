@@ -1,3 +1,4 @@
+import contextlib
 import os
 import socket
 import subprocess
@@ -164,7 +165,8 @@ def container_of(workspace):
 def test_a_container_that_is_killed_from_outside_is_an_outage():
     with Workspaces(backend_or_skip("docker")) as workspaces, workspaces.open() as workspace:
         workspace.run("touch a")
-        docker.from_env().api.kill(container_of(workspace))
+        with contextlib.closing(docker.from_env()) as client:
+            client.api.kill(container_of(workspace))
         with pytest.raises(SandboxError, match="lost"):
             workspace.run("sleep 1")
 
@@ -201,4 +203,5 @@ workspace.run("trap '' TERM HUP; sleep 86399")
         host.kill()
     eventually(lambda: all(map(is_gone, running)))
     if container:
-        eventually(lambda: not docker.from_env().api.containers(all=True, filters={"id": container}))
+        with contextlib.closing(docker.from_env()) as client:
+            eventually(lambda: not client.api.containers(all=True, filters={"id": container}))
