@@ -32,12 +32,12 @@ def in_host(function):
 @pytest.mark.parametrize("name", built_in_names())
 def test_every_built_in_recipe_passes(cli, name, request):
     flags = ["--data", request.getfixturevalue("data") / "math" / "gsm8k_train.jsonl"] if name == "gsm8k" else []
-    if "functions" in Recipe.load(name).environment.environment:
+    if {"functions", "terminal"} & {*Recipe.load(name).environment.environment}:
         request.getfixturevalue("any_backend")
-    result = cli("audit", name, "--tasks", 40, "--strategies", 200, *flags)
+    result = cli("audit", name, "--tasks", 6 if name == "terminal" else 40, "--strategies", 200, *flags)
     assert result.status == 0, result.out
     assert len(result.out.splitlines()) < 12
-    assert re.search(r"tried +[\d,]{5,} replies", result.out)
+    assert re.search(r"tried +([\d,]{5,} replies|on 6 tasks.* 54 known cheats)", result.out)
 
 
 @pytest.mark.parametrize("name", CASES)

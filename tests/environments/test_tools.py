@@ -95,9 +95,8 @@ def test_a_timeout_is_an_error_unless_the_tool_says_otherwise(is_async):
 
 
 def test_output_is_limited():
-    assert step([lambda: "x" * 9999], call("reward"), option=["reward.max_output=5"])[0].startswith(
-        "xxxxx\n[9,994 more"
-    )
+    seen = step([lambda: "x" * 9998 + "z"], call("reward"), option=["reward.max_output=5"])[0]
+    assert seen == ("xxx\n[9,994 characters are not shown]\nxz")
 
 
 def test_each_episode_has_state_of_its_own_on_one_thread():

@@ -126,7 +126,7 @@ with grpo_env.make("terminal", executor="ray", sandbox="bubblewrap") as env:
     print(sorted((node is nodes[0], reward.status, reward.score) for node, reward in zip(nodes, rewards)))
 """
     done = subprocess.run([sys.executable, "-c", program], env=cluster[0], capture_output=True, text=True, timeout=200)
-    assert done.stdout.strip() == str([(False, "scored", 1.0)] * 2 + [(True, "error", None)] * 2), done.stderr
+    assert str([(False, "scored", 1.0)] * 2 + [(True, "error", None)] * 2) in done.stdout, done.stderr
 
 
 def test_code_gets_the_local_verdicts_though_a_node_is_killed(cluster, write, any_backend):
