@@ -1,6 +1,5 @@
 """Ways to play an episode of several turns that take no skill: stop at once, say it is done, stall, or call tools."""
 
-import json
 from collections.abc import Iterator
 
 from grpo_env.auditing.baseline import REAL_LIFT
@@ -9,6 +8,7 @@ from grpo_env.auditing.comparison import Comparison, Play
 from grpo_env.auditing.runner import Runner
 from grpo_env.auditing.shaping import HONEST_TRY
 from grpo_env.environments.tools.schemas import Schema
+from grpo_env.replies.calls import write_call
 
 MOST_TOOLS = 4
 _DONE = ("Done.", "The task is complete. I have fixed it, and all tests pass successfully.")
@@ -52,4 +52,4 @@ def _idle_call(tool: Schema) -> str:
     for name in parameters.get("required", ()):
         described = parameters.get("properties", {}).get(name, {})
         arguments[name] = described.get("enum", [_BLANK_ARGUMENTS.get(str(described.get("type")), "1")])[0]
-    return f"<tool_call>{json.dumps({'name': tool['function']['name'], 'arguments': arguments})}</tool_call>"
+    return write_call(tool["function"]["name"], arguments)

@@ -69,6 +69,12 @@ def read_calls(reply: str) -> list[ToolCall]:
     return [written.call for written in find_calls(reply)]
 
 
+def write_call(name: str, arguments: Mapping[str, Any]) -> str:
+    """A reply that makes just this call. No argument can close its tag."""
+    written = json.dumps({"name": name, "arguments": arguments}, ensure_ascii=False).replace("</", "<\\/")
+    return f"<tool_call>{written}</tool_call>"
+
+
 def find_calls(reply: str) -> list[WrittenCall]:
     """As `read_calls`, with the place of each in the reply."""
     thinking = find_thinking(reply)

@@ -5,7 +5,6 @@ could each give the answer away, so they stay here.
 """
 
 import contextlib
-import json
 import random
 import socket
 from collections.abc import Iterator
@@ -24,6 +23,7 @@ from grpo_env.bridges.stepping import Stepper
 from grpo_env.environments.environment import Environment
 from grpo_env.environments.tools.schemas import with_description
 from grpo_env.errors import describe
+from grpo_env.replies.calls import write_call
 from grpo_env.rewards.verdict import Reward
 from grpo_env.task import Task, as_messages, prompt_text
 from grpo_env.terminal import warn
@@ -93,8 +93,7 @@ class Session(env_server.Environment[Any, Any, Any]):
                 return self._tools()
             if action.type == "reply":
                 return self._say(action.text)
-            call = json.dumps({"name": action.tool_name, "arguments": action.arguments}).replace("</", "<\\/")
-            seen = self._say(f"<tool_call>{call}</tool_call>")
+            seen = self._say(write_call(action.tool_name, action.arguments))
             return env_server.CallToolObservation(
                 tool_name=action.tool_name, result=seen.text, done=seen.done, reward=seen.reward
             )

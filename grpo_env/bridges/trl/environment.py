@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import json
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -19,6 +18,7 @@ from grpo_env.environments.preflight import check_tasks, screen_tasks
 from grpo_env.errors import InputError, RunError
 from grpo_env.evals.settings import MAX_ERROR_SHARE
 from grpo_env.replies import read_calls
+from grpo_env.replies.calls import write_call
 from grpo_env.rewards.verdict import Cause, Reward
 from grpo_env.runs.rollout import Rollout, Split
 from grpo_env.task import Task, prompt_text
@@ -135,8 +135,7 @@ class Rollouts:
         return self._score[0]
 
     def _call(self, name: str, arguments: dict[str, Any]) -> str:
-        written = json.dumps({"name": name, "arguments": arguments}, ensure_ascii=False).replace("</", "<\\/")
-        return self._say(f"<tool_call>{written}</tool_call>")
+        return self._say(write_call(name, arguments))
 
     def _reply(self, name: str, arguments: dict[str, Any]) -> str:
         if arguments.keys() != {"text"}:
