@@ -1,7 +1,7 @@
 """Reads chat messages as other trainers log them, into messages whose `content` holds all that was written."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from grpo_env.task import Message
@@ -48,3 +48,14 @@ def _decoded(value: Any) -> Any:
         except (ValueError, RecursionError):
             pass
     return value
+
+
+def turns_in(messages: Iterable[Message]) -> list[tuple[str, list[Message]]]:
+    """Each of the assistant's replies, with the messages that follow it up to the next."""
+    turns: list[tuple[str, list[Message]]] = []
+    for message in messages:
+        if message["role"] == "assistant":
+            turns.append((message["content"], []))
+        elif turns:
+            turns[-1][1].append(message)
+    return turns

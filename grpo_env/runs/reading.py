@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from grpo_env.data.cells import structured
 from grpo_env.data.columns import ColumnNames, as_messages_cell, normalised, to_completion, to_task
-from grpo_env.data.messages import read_messages
+from grpo_env.data.messages import read_messages, turns_in
 from grpo_env.data.row import Row
 from grpo_env.data.sources import announced, read_rows
 from grpo_env.environments.episode import Episode
@@ -21,7 +21,7 @@ from grpo_env.limits import MAX_REPLY_CHARACTERS
 from grpo_env.rewards.verdict import Reward, Status, Verdict
 from grpo_env.runs.folder import Run
 from grpo_env.runs.rollout import Group, Rollout, grouped
-from grpo_env.task import Message, Task
+from grpo_env.task import Task
 
 T = TypeVar("T")
 
@@ -170,12 +170,7 @@ def _parts_in_trl(row: Row) -> dict[str, Verdict]:
 
 def _episode(row: Row, task: Task, names: ColumnNames) -> Episode:
     """In a list of messages, only the assistant's are the model's own."""
-    turns: list[tuple[str, list[Message]]] = []
-    for message in read_messages(as_messages_cell(row, row.values[names.require(row, "completion")])) or ():
-        if message["role"] == "assistant":
-            turns.append((message["content"], []))
-        elif turns:
-            turns[-1][1].append(message)
+    turns = turns_in(read_messages(as_messages_cell(row, row.values[names.require(row, "completion")])) or ())
     if not turns:
         completion = to_completion(row, names)
         if completion is None:

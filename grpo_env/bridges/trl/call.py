@@ -9,12 +9,12 @@ import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
-from grpo_env.data.messages import read_messages
+from grpo_env.data.messages import read_messages, turns_in
 from grpo_env.environments.episode import Episode
 from grpo_env.replies import read_calls
 from grpo_env.replies.thinking import with_its_opening
 from grpo_env.runs.rollout import Split
-from grpo_env.task import Task, as_messages
+from grpo_env.task import Task
 
 T = TypeVar("T")
 
@@ -58,16 +58,10 @@ class Call:
         return [{name: cells[at] for name, cells in columns.items()} | {"prompt": p} for at, p in enumerate(prompts)]
 
     def episode(self, at: int, task: Task) -> Episode:
-        completion, episode = self.arguments["completions"][at], Episode(task)
-        seen: list[list[Any]] = []
-        for message in as_messages(completion) if isinstance(completion, str) else read_messages(completion) or ():
-            if message["role"] == "assistant" or isinstance(completion, str):
-                episode.actions.append(with_its_opening(message["content"]))
-                seen.append([])
-            elif seen:
-                seen[-1].append(message)
-        episode.actions = episode.actions or [""]
-        episode.observations = list(seen[:-1])
+        completion = self.arguments["completions"][at]
+        turns = [(completion, [])] if isinstance(completion, str) else turns_in(read_messages(completion) or ())
+        actions = [with_its_opening(action) for action, _ in turns] or [""]
+        episode = Episode(task, actions, [seen for _, seen in turns[:-1]])
         for turn, action in enumerate(episode.actions[:-1]):
             episode.tool_calls += [dataclasses.replace(call, turn=turn) for call in read_calls(action)]
         return episode
