@@ -121,19 +121,13 @@ class Origin:
 def _as_criteria(source: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that a source stands for, if it is a rubric or verifiers. A name of both kinds is a verifier's."""
     if isinstance(source, Rubric):
-        verifiers = source.verifiers
-        same = [dataclasses.replace(c, verifier=verifiers[c.name].definition, label=c.name) for c in source.criteria]
-        return {
-            "verifier": same,
-            "sandbox": next(filter(None, (v.options.get("sandbox") for v in verifiers.values())), None),
-        }
+        sandboxes = (each.options.get("sandbox") for each in source.verifiers.values())
+        return {"verifier": source.resolved_criteria(), "sandbox": next(filter(None, sandboxes), None)}
     if source is None or isinstance(source, Path | gymnasium.Env) or settings.keys() & {"verifier", "reward_fn"}:
         return {}
     if isinstance(source, str):
-        host, (name, _) = (
-            PluginHost(EnvironmentSettings(plugin=settings.get("plugin", [])).plugin),
-            name_and_weight(source),
-        )
+        host = PluginHost(EnvironmentSettings(plugin=settings.get("plugin", [])).plugin)
+        name, _ = name_and_weight(source)
         if name in host.names("environment") and name not in host.names("verifier"):
             return {}
     return {"verifier": [source] if isinstance(source, str | Criterion) or callable(source) else list(source)}

@@ -196,8 +196,7 @@ def _with_settings(env: Environment, settings: EnvironmentSettings, host: Plugin
     if settings.verifier:
         env.rubric = _rubric(settings, inheriting(settings.verifier, own.criteria if own else ()), host, pool)
     elif own and (runs_elsewhere or any(map(settings.options_of, own.verifiers))):
-        same = [dataclasses.replace(c, verifier=own.verifiers[c.name].definition, label=c.name) for c in own.criteria]
-        env.rubric = _rubric(settings, same, host, pool)
+        env.rubric = _rubric(settings, own.resolved_criteria(), host, pool)
     if settings.data or settings.eval_data or settings.level or settings.pass_rate or not env.task_source.split:
         env.task_source = select_tasks(settings, env.tasks, env.held_out, env.rubric, read=env.read_tasks)
     return env

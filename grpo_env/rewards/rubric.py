@@ -94,6 +94,10 @@ class Rubric:
     def scores_groups(self) -> bool:
         return any(verifier.is_group for verifier in self.verifiers.values())
 
+    def resolved_criteria(self) -> list[Criterion]:
+        """Its criteria with each name looked up, so that they make the same rubric without its plugins."""
+        return [replace(each, verifier=self.verifiers[each.name].definition, label=each.name) for each in self.criteria]
+
     def without(self, names: Container[str]) -> Self:
         """A view of the other parts, which must include the correctness check."""
         other = copy.copy(self)
