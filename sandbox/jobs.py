@@ -1,5 +1,6 @@
 """What goes into a sandbox and what comes out."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -36,9 +37,13 @@ class Limits:
     resident_mb: int | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if value is not None and value <= 0:
-                raise ValueError(f"the limit {name} must be above 0, not {value}")
+        check_above_zero(vars(self))
+
+
+def check_above_zero(limits: Mapping[str, float | None]) -> None:
+    for name, value in limits.items():
+        if value is not None and not value > 0:
+            raise ValueError(f"the limit {name} must be above 0, not {value}")
 
 
 class Limit(StrEnum):

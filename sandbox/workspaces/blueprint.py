@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from grpo_env.sandbox.jobs import SandboxError
+from grpo_env.sandbox.jobs import SandboxError, check_above_zero
 
 DEFAULT_FOLDER = "/app"
 _REFERENCE = re.compile(r"(\$\{\w+(?::-[^}\"`$]*)?\})")
@@ -34,9 +34,7 @@ class WorkspaceLimits:
     network: bool = False
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if name != "network" and not value > 0:
-                raise ValueError(f"the limit {name} must be above 0, not {value}")
+        check_above_zero({name: value for name, value in vars(self).items() if name != "network"})
 
 
 @dataclass(frozen=True)
