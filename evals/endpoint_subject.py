@@ -2,14 +2,13 @@
 
 import contextlib
 import dataclasses
-import re
-import tomllib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from grpo_env.endpoint import API_KEY, Endpoint
 from grpo_env.environments.environment import Environment
-from grpo_env.errors import InputError, RunError
+from grpo_env.errors import InputError
+from grpo_env.evals.continuing import check_same_evaluation, finished_steps, saying_how_to_go_on
 from grpo_env.evals.metrics import Metrics
 from grpo_env.evals.settings import EvalSettings
 from grpo_env.ranks import Ranks
@@ -21,11 +20,12 @@ from grpo_env.runs.manifest import Manifest
 from grpo_env.terminal import notice
 
 _AS_SETTINGS = {"temperature": "eval_temperature", "max_tokens": "max_new_tokens"}
-_MAY_CHANGE = {"server_timeout", "workers", "executor", "sandbox", "max_cut_off_share"}
 
 
 class EndpointSubject:
     """In the folder of an unfinished evaluation of the same thing, it goes on from what that one has paid for."""
+
+    last_step = 0
 
     def __init__(
         self,
@@ -62,45 +62,27 @@ class EndpointSubject:
             run.check_new()
         return manifest
 
-    def load(self, stack: contextlib.ExitStack) -> None:
+    def load(self, run: Run, stack: contextlib.ExitStack) -> None:
         """The endpoint has loaded the model."""
 
     @contextlib.contextmanager
-    def playing(self, run: Run) -> Iterator[Player]:
+    def playing(self, run: Run) -> Iterator[Iterator[tuple[int, Player]]]:
         journal = Journal(run.journal)
         notice(f"going on in {run.path}, with what was already paid for" if len(journal) else f"writing to {run.path}")
-        how_to_resume = f"To go on without paying twice, give the same command with --out {run.path}"
-        try:
-            yield EndpointPlayer(self._endpoint, self._concurrency, journal, self._settings, self._left_to_endpoint)
-        except KeyboardInterrupt as interrupt:
-            interrupt.args = (f"interrupted. {how_to_resume}",)
-            raise
-        except RunError as error:
-            raise RunError(f"{str(error).rstrip('.')}. {how_to_resume}") from None
+        player = EndpointPlayer(self._endpoint, self._concurrency, journal, self._settings, self._left_to_endpoint)
+        with saying_how_to_go_on(f"To go on without paying twice, give the same command with --out {run.path}"):
+            yield iter([(0, player)])
 
     def finish(self, run: Run) -> Metrics:
         notice(self._endpoint.usage_as_text())
         left = [*self._left_to_endpoint, *self._endpoint.left_out]
         run.describe(dataclasses.replace(run.description(), left_to_endpoint=left), run.config.read_text("utf-8"))
-        run.metrics.unlink(missing_ok=True)  # those of an earlier try, in which episodes failed
         return {f"usage/endpoint/{name}": count for name, count in self._endpoint.usage.items()}
 
 
 def _check_continues(run: Run, now: Manifest, recipe: str) -> None:
     if not run.manifest.exists():  # it was killed as it began
         return
-    before, logged = run.description(), next(run.read_metrics(), None)
-    if logged and not any(value for name, value in logged.items() if re.fullmatch("eval/(.+/)?errors", name)):
+    if finished_steps(run):
         raise InputError(f"{run.path} holds a finished evaluation, which is never changed. Choose a new --out.")
-    then, today = tomllib.loads(run.config.read_text("utf-8")), tomllib.loads(recipe)
-    if before.format_version < 3:  # their defaults were others, and a changed setting is only asked for again
-        then = today
-    changed = [name for name in sorted({*then, *today} - _MAY_CHANGE) if then.get(name) != today.get(name)]
-    differences = {
-        f"another model, {before.model}": before.model != now.model,
-        f"another endpoint, {before.endpoint}": before.endpoint not in (None, now.endpoint),
-        "other tasks": before.tasks_hash != now.tasks_hash,
-        f"other settings ({', '.join(changed)})": bool(changed) and run.journal.stat().st_size > 0,
-    }
-    if what := next((what for what, differs in differences.items() if differs), None):
-        raise InputError(f"{run.path} holds an evaluation of {what}. Choose a new --out.")
+    check_same_evaluation(run, now, recipe, has_results=run.journal.stat().st_size > 0)

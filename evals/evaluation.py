@@ -64,7 +64,7 @@ class Evaluation:
         for benchmark in self._benchmarks:
             announce(f"evaluating on {len(benchmark.tasks):,} tasks of {benchmark.env.name}")
             groups = self._play(player, benchmark)
-            own = self._record(groups, benchmark, step)
+            own = self._record(groups, benchmark, step, is_last)
             metrics |= {f"{prefix}/{name}": value for prefix in benchmark.prefixes for name, value in own.items()}
             if benchmark.env is self._env:
                 held_out = groups
@@ -93,13 +93,13 @@ class Evaluation:
         waves = [tasks[start : start + max(1, at_once)] for start in range(0, len(tasks), max(1, at_once))]
         return rank_cut_offs_last([group for wave in waves for group in play(player, env, wave, draw)], env)
 
-    def _record(self, groups: Sequence[Group], benchmark: _Benchmark, step: int) -> Metrics:
+    def _record(self, groups: Sequence[Group], benchmark: _Benchmark, step: int, is_last: bool) -> Metrics:
         recorded, metrics = benchmark.recorder.rollouts(groups, step, "eval")  # before any error, whose cause they show
         del metrics["teaching_share"]
         metrics["judged"] = sum(each.reward.correct is not None for group in recorded for each in group)
         if self._in_training:
             benchmark.errors.check(groups, step, "eval", 0)
-        elif self._recorder.ranks.is_writer:
+        elif is_last and self._recorder.ranks.is_writer:
             write_pass_rates(benchmark.recorder.run, recorded)
         return metrics | benchmark.counts
 

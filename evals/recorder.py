@@ -48,10 +48,11 @@ class Recorder:
         if self.ranks.is_writer:
             with self._writing():
                 self.run.write_intervention(gathered)
-            notice(f"intervention: {headline(effect(gathered))}")
+            if found := effect(gathered):
+                notice(f"intervention: {headline(found)}")
 
     def metrics(self, metrics: Metrics, is_late: bool = False) -> None:
-        """Late metrics join the line that their step already has."""
+        """Late metrics join the line that their step may already have."""
         if self.ranks.is_writer:
             line = dict.fromkeys(metrics) | finite(metrics)
             with self._writing():

@@ -2,10 +2,13 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from grpo_env.environments.settings import Several, Source
+from grpo_env.errors import unknown
 from grpo_env.models.settings import ModelSettings
+from grpo_env.rollouts.endpoint_player import LEAVABLE
+from grpo_env.validation import Settings
 
 MAX_ERROR_SHARE = 0.25
 
@@ -37,3 +40,31 @@ class EvalSettings(ModelSettings):
         if self.eval_samples > 1 and self.eval_temperature == 0:
             raise ValueError("with eval_samples above 1, greedy replies would all be the same. Set eval_temperature.")
         return self
+
+
+def _as_texts(given: object) -> list[str]:
+    return list(map(str, given if isinstance(given, list | tuple | range) else [given]))
+
+
+class SubjectSettings(Settings):
+    """What `eval` is told of its model. They describe one command, so a recipe holds none of them."""
+
+    checkpoints: Annotated[list[str], BeforeValidator(_as_texts)] = Field(default_factory=list)
+    """Measure these checkpoints of a run, or of another trainer's folder: all, or steps such as 0,100,200."""
+    start_model: Source = None
+    """The model before training, which --checkpoints measures as step 0. A run of ours knows its own."""
+    served_model: str | None = None
+    """The model to ask at an endpoint."""
+    concurrency: int = Field(default=16, ge=1)
+    """The most calls to the endpoint at once."""
+    retries: int = Field(default=5, ge=0)
+    """For each call that fails."""
+    leave_to_endpoint: Annotated[list[str], Several] = Field(default_factory=list)
+    """Do not send this setting, for an endpoint that refuses it. The run records that. Repeat it for several."""
+
+    @field_validator("leave_to_endpoint")
+    @classmethod
+    def _can_be_left(cls, names: list[str]) -> list[str]:
+        for name in set(names).difference(LEAVABLE):
+            raise unknown("setting to leave to the endpoint", name, LEAVABLE)
+        return names

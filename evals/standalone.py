@@ -1,7 +1,8 @@
-"""An evaluation that stands alone, into a run folder of its own. Its subject is a model or an endpoint."""
+"""An evaluation that stands alone, into a run folder of its own. Its subject is a model, checkpoints or an endpoint."""
 
 import contextlib
 import dataclasses
+from collections.abc import Iterator
 from typing import Any, Protocol
 
 from grpo_env.auditing.plan import check_waivers
@@ -11,7 +12,7 @@ from grpo_env.evals.evaluation import Evaluation, check_intervention, check_ther
 from grpo_env.evals.metrics import Metrics
 from grpo_env.evals.recorder import Recorder
 from grpo_env.evals.report.page import write_report
-from grpo_env.evals.report.section import run_section
+from grpo_env.evals.report.section import Section, recorded_section
 from grpo_env.evals.settings import EvalSettings
 from grpo_env.ranks import Ranks
 from grpo_env.rollouts.play import Player
@@ -24,22 +25,26 @@ from grpo_env.terminal import notice
 class Subject(Protocol):
     """What is measured. Its methods are called in this order."""
 
+    last_step: int
+
     def prepare(self, env: Environment, stack: contextlib.ExitStack) -> tuple[str, Ranks, dict[str, Any]]:
         """Check what is quick to check. Returns its name, the processes that share the work, and its settings."""
 
     def claim(self, run: Run, manifest: Manifest, recipe: str) -> Manifest:
         """Refuse a folder that it may not write in. Returns the manifest with what only it knows."""
 
-    def load(self, stack: contextlib.ExitStack) -> None:
+    def load(self, run: Run, stack: contextlib.ExitStack) -> None:
         """Get ready to play. Nothing has been written yet, so a failure leaves no half-made run."""
 
-    def playing(self, run: Run) -> contextlib.AbstractContextManager[Player]: ...
+    def playing(self, run: Run) -> contextlib.AbstractContextManager[Iterator[tuple[int, Player]]]:
+        """Each step that is to be evaluated, with its player."""
 
     def finish(self, run: Run) -> Metrics:
         """Note in the run what playing has shown. Returns metrics of its own."""
 
 
-def run_evaluation(subject: Subject, env: Environment, settings: EvalSettings) -> Run:
+def run_evaluation(subject: Subject, env: Environment, settings: EvalSettings) -> tuple[Run, Section]:
+    """The folder, and what its report shows."""
     check_waivers(env, settings.waive)
     preflight.check_tasks(env, will_train=False)
     check_there_is_an_evaluation(env, settings)
@@ -50,7 +55,7 @@ def run_evaluation(subject: Subject, env: Environment, settings: EvalSettings) -
         manifest, recipe = describe_run(name, env, {"steps": 0, "warm_start_steps": 0, **applied})
         manifest = subject.claim(run, manifest, recipe)
         left_out = preflight.screen_tasks(env, False, "gold_answers" not in settings.waive, verbose=ranks.is_writer)
-        subject.load(stack)
+        subject.load(run, stack)
         ranks.gather(None)
         if ranks.is_writer:
             stack.enter_context(run.lock())
@@ -61,12 +66,16 @@ def run_evaluation(subject: Subject, env: Environment, settings: EvalSettings) -
 
         recorder = Recorder(run, env, ranks)
         evaluation = Evaluation(env, settings, recorder, in_training=False)
-        with subject.playing(run) as player:
-            metrics = evaluation.evaluate(player, 0, is_last=True, announce=ranks.say)
-        recorder.metrics({"step": 0, **metrics, **subject.finish(run)})
+        with subject.playing(run) as players:
+            for step, player in players:
+                metrics = evaluation.evaluate(player, step, is_last=step == subject.last_step, announce=ranks.say)
+                if ranks.is_writer:
+                    run.forget_evaluation(step)  # an earlier try, in which episodes failed
+                recorder.metrics({"step": step, **metrics, **subject.finish(run)}, is_late=True)
         recorder.pass_on_notes(is_end=True)
-        if ranks.is_writer:
-            write_report([run_section(run, recorder.analyst.behaviours)], run.report)
-            notice(f"report: {run.report}")
         ranks.gather(None)
-    return run
+        section = recorded_section(run, recorder.analyst.behaviours)
+        if ranks.is_writer:
+            write_report([section], run.report)
+            notice(f"report: {run.report}")
+    return run, section

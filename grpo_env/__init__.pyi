@@ -11,6 +11,9 @@ from .environments.task_set import TaskSet
 from .environments.template import Template
 from .environments.wrapper import Wrapper
 from .errors import BadCall, InputError, RunError, StopTraining
+from .measuring.analyze import Analysis, analyze
+from .measuring.evaluate import evaluate
+from .measuring.results import EvalResult, FlawedEvaluation
 from .registry.hooks import (
     advantage,
     behaviour,
@@ -41,6 +44,7 @@ from .training.trainer import GRPOTrainer
 __version__: str
 
 __all__ = [
+    "Analysis",
     "Attempt",
     "BadCall",
     "Case",
@@ -48,6 +52,8 @@ __all__ = [
     "Criterion",
     "Environment",
     "Episode",
+    "EvalResult",
+    "FlawedEvaluation",
     "GRPOConfig",
     "GRPOTrainer",
     "InputError",
@@ -67,12 +73,14 @@ __all__ = [
     "Wrapper",
     "advantage",
     "after_thinking",
+    "analyze",
     "audit",
     "behaviour",
     "callback",
     "constraint",
     "curriculum",
     "environment",
+    "evaluate",
     "family",
     "final_answer",
     "from_trl",

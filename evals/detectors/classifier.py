@@ -5,10 +5,9 @@
 
 import functools
 import itertools
-import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,19 +18,6 @@ WEIGHTS = Path(__file__).with_name("weights.tsv")
 CLASSES = ("reflection", "self_correction", "verification", "backtracking", "search_by_trial", "subgoal_setting")
 BIAS = "(bias)"  # the first line. Each class's threshold is folded into it, so a sentence is in a class above 0
 STORED_AS = 100  # weights are whole numbers of hundredths
-KNOWN_ERROR = Path(__file__).with_name("known_error.json")  # written by benchmarks/detectors/score.py
-
-
-class KnownError(NamedTuple):
-    """Of one class, on sentences of models and problems that it was not fitted to."""
-
-    precision: float
-    recall: float
-
-
-@functools.cache
-def known_errors() -> dict[str, KnownError]:
-    return {name: KnownError(**each) for name, each in json.loads(KNOWN_ERROR.read_text("utf-8")).items()}
 
 
 def damping(sizes: NDArray[np.int64]) -> NDArray[np.float64]:

@@ -1,41 +1,45 @@
 """Chooses the report's charts, and the curves in each."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from grpo_env.evals.report.charts import Chart, Point, Series, lay_out
+from grpo_env.evals.report.contents import compared
 from grpo_env.evals.report.section import Section
+from grpo_env.evals.statistics.findings import MOVED
 
 TITLES = {"r1_words": "R1 word list", "self_correction": "Self-correction", "format": "Think/answer format"}
 
 
 def title(name: str) -> str:
-    return TITLES.get(name, name.replace("_", " ").capitalize())
+    return TITLES.get(name, name[:1].upper() + name[1:].replace("_", " "))
 
 
 class Curves:
     """One run gets a curve for each split. Several get one each, held-out where there is one, in their arm's colour."""
 
-    def __init__(self, sections: Sequence[Section], colours: Mapping[str, int]) -> None:
-        self._sections, self._colours = sections, colours
+    def __init__(self, sections: Sequence[Section]) -> None:
+        self._sections = sections
+        self._colours = {run.name: at for at, arm in enumerate(compared(sections).arms) for run in arm.runs}
+        moved = (found.behaviour for each in sections for found in each.summary.findings if found.outcome in MOVED)
+        seen = (name for each in sections for name, count in each.summary.seen.items() if count)
+        self._moved = list(dict.fromkeys(moved))
+        self._unmoved = [name for name in dict.fromkeys(seen) if name not in self._moved]
 
-    def accuracy(self) -> list[Chart]:
-        benchmarks = dict.fromkeys(name for each in self._sections for name in each.benchmarks)
-        return _drawn(
-            lay_out("Accuracy", self._measured("accuracy"), is_share=True),
-            *(
-                lay_out(f"Accuracy on {name}", self._logged(f"eval/{name}/accuracy"), is_share=True)
-                for name in benchmarks
-            ),
-        )
+    def main(self) -> list[Chart]:
+        """Accuracy, the share of each behaviour that moved, length, and what training logged."""
+        accuracy = _drawn(lay_out("Accuracy", self._measured("accuracy"), is_share=True))
+        shares = [chart for name in self._moved for chart in self._behaviour(name)[:1]]
+        return [*accuracy, *shares, *_drawn(*self._by_unit("Length, in", "length")), *self._training()]
 
-    def behaviour(self, name: str) -> list[Chart]:
+    def other_behaviours(self) -> list[Chart]:
+        rates = [chart for name in self._moved for chart in self._behaviour(name)[1:]]
+        return [*rates, *(chart for name in self._unmoved for chart in self._behaviour(name))]
+
+    def _behaviour(self, name: str) -> list[Chart]:
         share = lay_out(f"{title(name)}, share of traces", self._measured(f"{name}/share"), is_share=True)
         return _drawn(share, *self._by_unit(f"{title(name)}, in 1,000", f"{name}/rate"))
 
-    def length(self) -> list[Chart]:
-        return _drawn(*self._by_unit("Length, in", "length"))
-
-    def training(self) -> list[Chart]:
+    def _training(self) -> list[Chart]:
         parts = sorted(name for name in self._of_verifiers() if name.count("/") == 1)
         return _drawn(
             lay_out("Reward", self._logged("reward/mean")),

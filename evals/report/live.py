@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from grpo_env.evals.analysis import Behaviour
+from grpo_env.evals.behaviours import Behaviour
 from grpo_env.evals.report.page import write_report
 from grpo_env.evals.report.section import RunReader
 from grpo_env.runs.folder import Run

@@ -25,6 +25,16 @@ class Estimate:
         return self.low <= 0 <= self.high
 
 
+def percent(estimate: Estimate | None) -> str:
+    return "–" if estimate is None else f"{estimate.value:.1%} ({estimate.low:.1%} to {estimate.high:.1%})"
+
+
+def points(change: Estimate) -> str:
+    """A difference of two shares, and whether to believe it."""
+    verdict = "within chance" if change.is_within_chance else "beyond chance"
+    return f"{100 * change.value:+.1f} points ({100 * change.low:+.1f} to {100 * change.high:+.1f}), {verdict}"
+
+
 @dataclass(frozen=True)
 class Ratio:
     """sum(top) / sum(bottom) over traces, leaving out those where either is not known."""

@@ -1,16 +1,16 @@
 """Plain findings: what changed between the start of training and its end."""
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from grpo_env.evals.analysis import Behaviour
-from grpo_env.evals.detectors.classifier import KnownError
-from grpo_env.evals.statistics import estimates
+from grpo_env.evals.behaviours import Behaviour
+from grpo_env.evals.detectors.known_error import KnownError
+from grpo_env.evals.statistics import detector_error, estimates
+from grpo_env.evals.statistics.detector_error import Measured
 from grpo_env.evals.statistics.estimates import Estimate, Ratio, difference
 from grpo_env.evals.statistics.table import Table
 
@@ -23,6 +23,9 @@ Outcome = Literal[
     "absent",
     "too little data",
     "not measured",
+    "unreliable detector",
+    "not stated",
+    "found by intervention",
 ]
 MOVED = ("emerged", "amplified", "rose and fell", "declined")
 
@@ -51,9 +54,10 @@ class Ends:
 class Finding:
     behaviour: str
     outcome: Outcome
-    before: Estimate | None  # shares of traces
-    after: Estimate | None
-    rate_before: float | None  # for each 1,000 tokens or words
+    before: Measured | None  # shares of traces
+    after: Measured | None
+    rates: tuple[Measured | None, Measured | None]  # for each 1,000 tokens or words, before and after
+    rate_before: float | None  # the values of those two
     rate_after: float | None
     note: str = ""
     detector: KnownError | None = None
@@ -81,11 +85,13 @@ def steps_label(first: int, last: int) -> str:
 
 
 def windows(table: Table) -> list[Window]:
-    """Steps are pooled where there are many, or few problems in each."""
+    """Steps are pooled where there are many. So are training steps with few problems in each."""
     if not (steps := table.steps()):
         return []
     groups = len(np.unique(np.stack([table["problem"], np.nan_to_num(table["step"])], 1), axis=0))
     points = max(min(len(steps), 2), min(len(steps), MOST_POINTS, groups // FEWEST_PROBLEMS))
+    if table["held_out"].all():
+        points = min(len(steps), MOST_POINTS)
     parts = np.array_split(np.array(steps), points)
     return [Window(int(part[0]), int(part[-1]), table.where(np.isin(table["step"], part))) for part in parts]
 
@@ -127,11 +133,12 @@ def change_in_accuracy(sides: Ends) -> Estimate | None:
 def find(behaviour: Behaviour, sides: Ends, courses: Sequence[Sequence[Window]], unit: str) -> Finding:
     """`courses` are the windows of each split, in which to look for a peak."""
     name, tables = behaviour.name, (sides.before, sides.after)
-    rates = [estimates.rate(table, name, unit) for table in tables]
-    before, after = (estimates.share_estimate(estimates.share(table, name)) for table in tables)
+    before, after = (detector_error.share(table, name, behaviour.known_error) for table in tables)
     outcome: Outcome = "too little data" if after else "not measured"
     note = ""
-    if sides.is_enough and before and after:
+    if after and behaviour.is_weak:
+        outcome = "unreliable detector"
+    elif sides.is_enough and before and after:
         trend, by_rate = _trends(behaviour, *tables, unit)
         if trend and trend != by_rate:
             trend, note = 0, "Its count in a trace moved with the length; its rate did not."
@@ -141,8 +148,9 @@ def find(behaviour: Behaviour, sides: Ends, courses: Sequence[Sequence[Window]],
         if peak := next(filter(None, (_peak(behaviour, course, unit) for course in courses)), None):
             outcome = "rose and fell"
             note = f"It peaked at {estimates.share(peak.table, name).value:.0%} ({peak.label})."
-    rate_before, rate_after = (None if behaviour.whole or math.isnan(ratio.value) else ratio.value for ratio in rates)
-    return Finding(name, outcome, before, after, rate_before, rate_after, note)
+    first, last = (detector_error.rate(table, behaviour, unit) for table in tables)
+    values = first.value if first else None, last.value if last else None
+    return Finding(name, outcome, before, after, (first, last), *values, note=note, detector=behaviour.known_error)
 
 
 def _trends(behaviour: Behaviour, before: Table, after: Table, unit: str, confidence: float = CONFIDENCE) -> list[int]:
@@ -176,51 +184,3 @@ def _outcome(before: float, after: float, trend: int) -> Outcome:
     if trend < 0:
         return "declined"
     return "present from the start" if before >= RARE else "too little data"
-
-
-@dataclass(frozen=True)
-class Difficulty:
-    """Words of thinking by difficulty, easiest first, at the start and at the end."""
-
-    basis: str
-    rows: list[tuple[str, int, Estimate | None, Estimate | None]]
-    finding: str
-
-
-def length_by_difficulty(sides: Ends, levels: dict[str, int]) -> Difficulty | None:
-    before, after = sides.before, sides.after
-    if len(levels) > 1:
-        ordered = sorted(levels, key=_hardness)
-        basis = "the level column"
-        bins = {name: [t["level"] == levels[name] for t in (before, after)] for name in ordered}
-    else:
-        start = before if len(before) else after
-        start = start.where(~np.isnan(start["correct"]))
-        problems, which = np.unique(start["problem"], return_inverse=True)
-        passed = np.bincount(which, start["correct"]) / np.maximum(1, np.bincount(which))
-        kinds = {
-            "always solved": passed == 1,
-            "sometimes solved": (passed > 0) & (passed < 1),
-            "never solved": passed == 0,
-        }
-        basis = "the pass rate at the start"
-        bins = {name: [np.isin(t["problem"], problems[kind]) for t in (before, after)] for name, kind in kinds.items()}
-    parts = {name: [before.where(keep[0]), after.where(keep[1])] for name, keep in bins.items() if keep[1].any()}
-    if len(parts) < 2:
-        return None
-    lengths = {
-        name: [estimates.mean(table, table["thinking_words"]) for table in tables] for name, tables in parts.items()
-    }
-    easiest, *_, hardest = parts
-    finding = "There is too little data to say whether harder problems get longer thinking."
-    if min(parts[name][1].problems() for name in (easiest, hardest)) >= estimates.FEWEST_GROUPS:
-        how = {1: "longer", 0: "not clearly longer", -1: "shorter"}[direction(lengths[easiest][1], lengths[hardest][1])]
-        finding = f"At the end, thinking is {how} on the hardest problems than on the easiest."
-    rows = [(name, parts[name][1].problems(), pair[0].estimate(), pair[1].estimate()) for name, pair in lengths.items()]
-    return Difficulty(basis, rows, finding)
-
-
-def _hardness(level: str) -> tuple[float, str]:
-    named = {"easy": 1, "introductory": 1, "medium": 2, "interview": 2, "hard": 3, "competition": 3}
-    number = re.search(r"\d+(?:\.\d+)?", level)
-    return float(number[0]) if number else named.get(level.lower(), math.inf), level

@@ -1,12 +1,13 @@
 """What reflection causes: accuracy when a trace is cut before it and made to answer, against the whole trace's."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from grpo_env.evals.statistics.estimates import Estimate, Ratio, share_estimate
-from grpo_env.evals.statistics.text import percent, points
+from grpo_env.evals.statistics.detector_error import Measured
+from grpo_env.evals.statistics.estimates import Estimate, Ratio, percent, points, share_estimate
+from grpo_env.evals.statistics.findings import RARE, Finding
 from grpo_env.runs.annotation import Intervention
 
 
@@ -17,10 +18,13 @@ class Effect:
     shares: dict[str, Estimate]  # of the traces that reflect, by what is counted
     gain: Estimate | None  # in their accuracy, from all that follows the first reflection
     gain_overall: Estimate | None  # the same, spread over all the traces
+    put_right: Estimate | None  # the share of all the traces that were wrong at the cut, and ended right
     already_right: dict[str, Estimate]  # of those that end right, by the share of the thinking that was kept
 
 
-def effect(rows: Sequence[Intervention]) -> Effect:
+def effect(rows: Sequence[Intervention]) -> Effect | None:
+    if not rows:
+        return None
     tasks = {task: at for at, task in enumerate(dict.fromkeys(row.task_id for row in rows))}
 
     def mean(chosen: Sequence[Intervention], values: Sequence[float]) -> Ratio:
@@ -49,8 +53,28 @@ def effect(rows: Sequence[Intervention]) -> Effect:
         shares={name: share for name, share in shares.items() if share},
         gain=gains(cut),
         gain_overall=gains(rows),
+        put_right=share_estimate(mean(rows, [bool(row.cuts) and row.correct > row.cuts[0].correct for row in rows])),
         already_right={where: share for where, share in early.items() if share},
     )
+
+
+def wrong_to_right(stated: Finding, reflection: Finding, found: Effect | None) -> Finding:
+    """Text shows a revision only where it states its first answer. An intervention finds the rest, so it decides."""
+    if (
+        found
+        and (share := found.put_right)
+        and share.value >= RARE
+        and share.value > (stated.after.value if stated.after else 0)
+    ):
+        in_text = f" The text itself states such a change in {stated.after.value:.1%}." if stated.after else ""
+        note = f"These were wrong when cut before their first reflection, and right when whole.{in_text}"
+        after = Measured(share.value, share.low, share.high)
+        return replace(stated, outcome="found by intervention", before=None, after=after, note=note)
+    if found:
+        return stated
+    note = f"{stated.note} It counts only first answers that a trace states. `eval --intervene` finds the rest.".strip()
+    may_be_unstated = stated.outcome == "absent" and reflection.after and reflection.after.value >= RARE
+    return replace(stated, outcome="not stated" if may_be_unstated else stated.outcome, note=note)
 
 
 def headline(found: Effect) -> str:

@@ -1,14 +1,12 @@
 """How an evaluation's pass rates are spread over its tasks, and which gold answers look wrong."""
 
-import json
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from grpo_env.runs.folder import Run
-from grpo_env.runs.rows import damaged
-from grpo_env.task import as_text, prompt_text
+from grpo_env.runs.pass_rates import read_pass_rates
 from grpo_env.terminal import one_line
 
 BANDS = ("never", "up to 25%", "up to 50%", "up to 75%", "under 100%", "always")
@@ -33,21 +31,14 @@ class Spread:
 
 
 def spread(run: Run) -> Spread | None:
-    if not run.tasks.exists():
-        return None
     tasks, suspects, samples = dict.fromkeys(BANDS, 0), [], 0
-    with run.tasks.open("rb") as file:
-        for number, line in enumerate(file, 1):
-            try:
-                row = json.loads(line)
-                if (rate := row["pass_rate"]) is not None:
-                    tasks[BANDS[-1 if rate == 1 else math.ceil(4 * rate)]] += 1
-                samples = max(samples, row["pass_samples"])
-                if row["agreed_answer"]:
-                    prompt, gold = one_line(prompt_text(row["prompt"]), 300), one_line(as_text(row["answer"]), 100)
-                    suspects.append(Suspect(row["id"], prompt, gold, row["agreed_answer"], row["pass_samples"]))
-            except (ValueError, TypeError, LookupError):
-                raise damaged(f"{run.tasks}, line {number}") from None
+    for task in read_pass_rates(run):
+        if task.pass_rate is not None:
+            tasks[BANDS[-1 if task.pass_rate == 1 else math.ceil(4 * task.pass_rate)]] += 1
+        samples = max(samples, task.pass_samples)
+        if task.agreed_answer:
+            prompt, gold = one_line(task.prompt, 300), one_line(task.answer, 100)
+            suspects.append(Suspect(task.id, prompt, gold, task.agreed_answer, task.pass_samples))
     return Spread(tasks, suspects, samples) if any(tasks.values()) else None
 
 

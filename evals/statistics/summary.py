@@ -7,18 +7,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from grpo_env.evals.analysis import REVISIONS, Behaviour
-from grpo_env.evals.detectors.classifier import known_errors
-from grpo_env.evals.statistics import estimates, findings
+from grpo_env.evals.analysis import REVISIONS
+from grpo_env.evals.behaviours import Behaviour
+from grpo_env.evals.statistics import detector_error, estimates, findings
+from grpo_env.evals.statistics.difficulty import Difficulty, length_by_difficulty
 from grpo_env.evals.statistics.estimates import Association, Estimate, Ratio
-from grpo_env.evals.statistics.findings import Difficulty, Ends, Finding, Window
+from grpo_env.evals.statistics.findings import Ends, Finding, Window
+from grpo_env.evals.statistics.intervention import Effect, wrong_to_right
 from grpo_env.evals.statistics.phrases import Phrases
 from grpo_env.evals.statistics.table import Table, TableBuilder
 from grpo_env.runs.manifest import is_under_this_reward
 from grpo_env.runs.rollout import Rollout
 
 PROMPTS_READ = 200
-_DERIVED = (Behaviour("wrong_to_right", bool, whole=True, asked_by="retry"), Behaviour("cut_off", bool, whole=True))
+_DERIVED = (Behaviour("wrong_to_right", whole=True, asked_by="retry"), Behaviour("cut_off", whole=True))
 
 Curve = list[tuple[int, Estimate]]
 
@@ -65,8 +67,12 @@ class Summariser:
         self._scored_by: set[str] = set()
         self._phrases = Phrases([behaviour.name for behaviour in behaviours if not behaviour.whole])
 
+    def counts(self, trace: Rollout) -> bool:
+        """A branch with another reward is not compared with its parent's steps."""
+        return is_under_this_reward(trace.step, trace.split, self._reward_changed_at)
+
     def add(self, trace: Rollout) -> None:
-        if not is_under_this_reward(trace.step, trace.split, self._reward_changed_at):
+        if not self.counts(trace):
             return
         self._builder.add(trace)
         self._phrases.add(trace)
@@ -77,11 +83,14 @@ class Summariser:
     def ends(self) -> Ends:
         return findings.ends(self._builder.build())
 
-    def summary(self) -> Summary:
+    def summary(self, effect: Effect | None = None) -> Summary:
+        """`effect` is that of an intervention at the last step, if one was made."""
         table = self._builder.build()
         sides, unit = findings.ends(table), table.unit
         measured = [b for b in (*self._behaviours, *_DERIVED) if not np.isnan(table.count(b.name)).all()]
-        associations = {b.name: estimates.association(table, b.name) for b in self._behaviours if b in measured}
+        associations = {
+            b.name: estimates.association(table, b.name) for b in self._behaviours if b in measured and not b.is_weak
+        }
         splits = {"held-out": table.where(table["held_out"] == 1), "training": table.where(table["held_out"] == 0)}
         courses = {name: course for name, part in splits.items() if (course := findings.windows(part))}
         before, after = sides.before, sides.after
@@ -98,11 +107,13 @@ class Summariser:
             is_enough=sides.is_enough,
             accuracy=(_accuracy(before), _accuracy(after)),
             thinking_words=(_mean(before, "thinking_words"), _mean(after, "thinking_words")),
-            findings=found,
+            findings=[
+                wrong_to_right(each, found[0], effect) if each.behaviour in REVISIONS else each for each in found
+            ],
             seen={b.name: int((table.count(b.name) > 0).sum()) for b in measured},
             revisions=dict(Counter(REVISIONS[int(code)] for code in table["revision"])),
             associations={name: link for name, link in associations.items() if link},
-            difficulty=findings.length_by_difficulty(sides, self._builder.levels),
+            difficulty=length_by_difficulty(sides, self._builder.levels),
             pass_rates=_shares(passed_after),
             curves={name: _curves(course, measured, unit) for name, course in courses.items()},
             by_label={
@@ -121,7 +132,7 @@ class Summariser:
         )
 
     def _explained(self, finding: Finding, behaviour: Behaviour, table: Table) -> Finding:
-        """The finding with its caveats added to its note, and with its detector's precision and recall."""
+        """The finding with its caveats added to its note."""
         name, notes = behaviour.name, [finding.note]
         asks = re.compile(behaviour.asked_by or "(?!)", re.IGNORECASE).search
         # One problem that happens to say "verify" asks for nothing, so most prompts must.
@@ -129,8 +140,6 @@ class Summariser:
             notes.append("The prompt asks for it.")
         if name in self._verifiers or any(map(asks, self._verifiers)):
             notes.append("A part of the reward depends on it.")
-        if name in REVISIONS:
-            notes.append("It counts only first answers that a trace calls so. An intervention finds the rest.")
         if name != "r1_words":
             notes.append(self._phrases.warning(name))
         missing = 0 if name == "cut_off" else int(np.isnan(table.count(name)).sum())
@@ -140,12 +149,9 @@ class Summariser:
             elif behaviour.languages:
                 why = f"it reads only {' and '.join(behaviour.languages)}"
             else:
-                why = "its detector failed"
+                why = "its detector failed" if behaviour.detect else "its judge or detector gave no answer"
             notes.append(f"Not measured in {missing:,} of {len(table):,} traces: {why}.")
-        is_ours = behaviour.detect.__module__.startswith("grpo_env.")
-        return replace(
-            finding, note=" ".join(filter(None, notes)), detector=known_errors().get(name) if is_ours else None
-        )
+        return replace(finding, note=" ".join(filter(None, notes)))
 
 
 def _accuracy(table: Table) -> Estimate | None:
@@ -166,9 +172,8 @@ def _curves(windows: Sequence[Window], behaviours: Sequence[Behaviour], unit: st
         part = window.table
         measures = {"accuracy": _accuracy(part), "length": _mean(part, unit)}
         for behaviour in behaviours:
-            measures[f"{behaviour.name}/share"] = estimates.share_estimate(estimates.share(part, behaviour.name))
-            if not behaviour.whole:
-                measures[f"{behaviour.name}/rate"] = estimates.rate(part, behaviour.name, unit).estimate()
+            measures[f"{behaviour.name}/share"] = detector_error.share(part, behaviour.name, behaviour.known_error)
+            measures[f"{behaviour.name}/rate"] = detector_error.rate(part, behaviour, unit)
         for name, estimate in measures.items():
             if estimate:
                 curves.setdefault(name, []).append((window.middle, estimate))

@@ -82,7 +82,7 @@ class TableBuilder:
         values = [
             trace.step,
             trace.split == "eval",
-            _hash(trace.problem),
+            problem_hash(trace),
             label,
             _code(self.levels, trace.task.get("level")),
         ]
@@ -95,6 +95,11 @@ class TableBuilder:
     def build(self) -> Table:
         names = [*_FIXED, *(f"behaviour/{name}" for name in self._behaviours)]
         return Table(dict(zip(names, np.array(self._values).reshape(-1, len(names)).T, strict=True)))
+
+
+def problem_hash(trace: Rollout) -> int:
+    """The `problem` column."""
+    return _hash(trace.problem)
 
 
 def _code(codes: dict[str, int], value: object) -> int | None:

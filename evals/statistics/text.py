@@ -5,19 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from grpo_env.evals.analysis import REVISIONS
-from grpo_env.evals.statistics.estimates import Estimate
+from grpo_env.evals.statistics.estimates import Estimate, percent, points
 from grpo_env.evals.statistics.findings import Finding
 from grpo_env.evals.statistics.summary import Summary
-
-
-def percent(estimate: Estimate | None) -> str:
-    return "–" if estimate is None else f"{estimate.value:.1%} ({estimate.low:.1%} to {estimate.high:.1%})"
-
-
-def points(change: Estimate) -> str:
-    """A difference of two shares, and whether to believe it."""
-    verdict = "within chance" if change.is_within_chance else "beyond chance"
-    return f"{100 * change.value:+.1f} points ({100 * change.low:+.1f} to {100 * change.high:+.1f}), {verdict}"
 
 
 def as_text(summary: Summary) -> Iterator[str]:
@@ -46,19 +36,43 @@ def as_text(summary: Summary) -> Iterator[str]:
         yield f"  {label[:32]!r:<35}{row['traces']:>6} traces {row[summary.unit]:>6.0f} {summary.unit}  {shares}"
 
 
+def by_step(summary: Summary) -> Iterator[str]:
+    """The main held-out curves as a table, where there are several steps."""
+    curves = summary.curves.get("held-out", {})
+    measures = {"accuracy": "accuracy", "reflection": "reflection/share", "self_correction": "self_correction/share"}
+    columns = [dict(curves.get(measure, ())) for measure in measures.values()]
+    if len(steps := summary.step_labels.get("held-out", ())) > 1:
+        yield f"{'step':>7}  " + "".join(f"{name:<27}" for name in measures) + summary.unit
+        for step in steps:
+            shares = "".join(f"{percent(column.get(step)):<27}" for column in columns)
+            yield f"{step:>7,}  {shares}{dict(curves['length'])[step].value:,.0f}"
+
+
 def _before_and_after(before: Estimate | None, after: Estimate | None) -> str:
     return (f"{before.value:.1%} -> " if before else "") + percent(after)
 
 
 def _finding(found: Finding, unit: str) -> str:
+    name = f"{found.behaviour:<16} "
     if found.outcome == "not measured":
-        return f"  {found.behaviour:<17}not measured. {found.note}".rstrip()
-    outcome = f"{found.outcome}: " if found.before else ""
-    rate = "" if found.rate_after is None else f", {found.rate_after:.2f} in 1,000 {unit}"
-    error = (
-        f" [detector: precision {found.detector.precision:.2f}, recall {found.detector.recall:.2f}]"
-        if found.detector
-        else ""
+        return f"  {name}not measured. {found.note}".rstrip()
+    has_outcome = found.before or found.outcome != "too little data"
+    outcome = f"{found.outcome}: " if has_outcome else ""
+    rate = found.rates[1]
+    figures = _before_and_after(found.before, found.after)
+    if rate:
+        figures += f", {rate.value:.2f} in 1,000 {unit}"
+        figures += f" ({rate.low:.2f} to {rate.high:.2f})" if rate.value else ""
+    notes = " ".join(filter(None, [allowance(found), found.note]))
+    return f"  {name}{outcome}{figures}. {notes}".rstrip()
+
+
+def allowance(found: Finding) -> str:
+    """What the figures at the end come to, once the detector's known error is allowed for."""
+    share, rate, error = found.after, found.rates[1], found.detector
+    if not (error and share and rate and share.value):
+        return ""
+    return (
+        f"Corrected for the detector's precision of {error.precision:.2f} and recall of {error.recall:.2f}: "
+        f"{share.corrected:.1%}, and {rate.corrected:.2f} in 1,000."
     )
-    shares = _before_and_after(found.before, found.after)
-    return f"  {found.behaviour:<17}{outcome}{shares}{rate}{error}. {found.note}".rstrip()

@@ -1,5 +1,6 @@
 """Where an environment's tasks come from, and in what order."""
 
+import contextlib
 import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -34,6 +35,15 @@ class TaskSource:
         if self.split and rule != self.rule:
             self.tasks, self.held_out = self.split(rule)
             self.rule, self.left_out = rule, []
+
+    @contextlib.contextmanager
+    def put_back(self) -> Iterator[None]:
+        """Whatever is split again or left out inside this block is as before once it ends."""
+        before = self.tasks, self.held_out, self.left_out, self.rule
+        try:
+            yield
+        finally:
+            self.tasks, self.held_out, self.left_out, self.rule = before
 
     def leave_out(self, found: list[LeftOut]) -> None:
         training = {id(each.task) for each in found if not each.was_held_out}

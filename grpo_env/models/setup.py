@@ -64,15 +64,26 @@ class ModelSetup:
 
     @contextlib.contextmanager
     def loaded_player(self, world: World) -> Iterator[SamplerPlayer]:
-        """Loads the weights, for playing and not for training."""
+        with self.loaded_sampler(world, self.source) as sampler:
+            yield self.player(sampler)
+
+    @contextlib.contextmanager
+    def loaded_sampler(self, world: World, source: ModelSource) -> Iterator[PolicySampler]:
+        """For playing and not for training: only the sampler keeps the weights, in the precision that it runs in."""
         self.announce(world)
         with explain_out_of_memory("loading the model", "the model's size"):
-            weights = Weights(self.source, self.dtype)
+            weights = Weights(source, self.dtype)
             if self.settings.sampler == "torch":
                 weights.model.to(world.device)
         with contextlib.closing(self.start_sampler(weights, world)) as sampler:
             sampler.load(weights)
-            yield self.player(sampler)
+            del weights
+            yield sampler
+
+    def give_weights(self, sampler: PolicySampler, source: ModelSource) -> None:
+        """Those of another model of the same shape."""
+        with explain_out_of_memory("loading the model", "the model's size"):
+            sampler.load(Weights(source, self.dtype))
 
     def player(self, sampler: PolicySampler) -> SamplerPlayer:
         return SamplerPlayer(self.source, sampler, self.settings, self.chat)

@@ -143,6 +143,10 @@ class Codec:
     def encode(self, text: str, **options: Any) -> tuple[int, ...]:
         return tuple(self._tokenizer.encode(text, add_special_tokens=False, verbose=False, **options))
 
+    def rendered(self, task: Task) -> str:
+        """The task's prompt, from its token ids, so that it has any token that the tokenizer adds."""
+        return self.decode(self.prompt(task).token_ids)
+
     def decode(self, token_ids: Sequence[int]) -> str:
         return str(self._tokenizer.decode(list(token_ids), clean_up_tokenization_spaces=False))
 

@@ -270,7 +270,9 @@ class Run:
         return [Run(path) for path in sorted(self.path.glob("benchmarks/*/"))]
 
     def amend_metrics(self, step: int, more: Mapping[str, Any]) -> None:
-        self._write_metrics({**row, **more} if row["step"] == step else row for row in self.read_metrics())
+        rows = {row["step"]: row for row in self.read_metrics()}
+        rows[step] = {**rows.get(step, {}), **more}
+        self._write_metrics(rows[each] for each in sorted(rows))
 
     def forget_evaluation(self, step: int) -> None:
         """Remove the evaluation's metrics at `step`, so that it is run again."""

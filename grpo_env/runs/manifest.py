@@ -37,7 +37,8 @@ class Manifest:
     thinking_markers: list[list[str]] = field(default_factory=list)  # pairs, beyond those of the built-in families
     endpoint: str | None = None
     left_to_endpoint: list[str] = field(default_factory=list)  # settings that were not applied
-    rendered_prompt: str | None = None  # the first training task's, as the model saw it
+    rendered_prompt: str | None = None  # the first task's, as the model saw it
+    checkpoints: dict[str, str] = field(default_factory=dict)  # that `eval` measured: a digest of each step's weights
     trainer: str | None = None  # TRL or verl, whose processes append to the rollouts in any order
 
 

@@ -1,7 +1,9 @@
 """`tasks.jsonl`: an evaluation's tasks, each with how often the model passed it. It is valid training data."""
 
+import json
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from grpo_env.data.json_rows import Spelled
@@ -10,9 +12,39 @@ from grpo_env.runs.atomic import atomically
 from grpo_env.runs.folder import Run
 from grpo_env.runs.rollout import Rollout
 from grpo_env.runs.rollout_files import json_line
+from grpo_env.runs.rows import damaged
+from grpo_env.task import as_text, prompt_text
 
 FEWEST_TO_AGREE = 2
 LONGEST_ANSWER = 200
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    id: str
+    prompt: str
+    answer: str  # the gold one
+    pass_rate: float | None
+    pass_samples: int
+    cut_off_share: float
+    agreed_answer: str | None  # the wrong answer that every reply gave, which is usually a wrong label
+
+
+def read_pass_rates(run: Run) -> Iterator[TaskResult]:
+    if not run.tasks.exists():
+        return
+    with run.tasks.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            try:
+                row = json.loads(line)
+                figures = (row[name] for name in ("pass_rate", "pass_samples", "cut_off_share", "agreed_answer"))
+                gold = "" if row.get("answer") is None else as_text(row["answer"])
+                result = TaskResult(row["id"], prompt_text(row["prompt"]), gold, *figures)
+                if not 0 <= (result.pass_rate or 0) <= 1 or result.pass_samples < 0:
+                    raise ValueError
+            except (ValueError, TypeError, LookupError):
+                raise damaged(f"{run.tasks}, line {number}") from None
+            yield result
 
 
 def write_pass_rates(run: Run, groups: Iterable[Sequence[Rollout]]) -> None:

@@ -5,7 +5,7 @@ import math
 import pickle
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -24,6 +24,8 @@ from grpo_env.runs.rollout import Group, Rollout, grouped
 from grpo_env.task import Task
 
 T = TypeVar("T")
+Traces = str | Iterable[Mapping[str, Any] | str]
+"""The name of a run, a file or a folder; or rows, or bare completions."""
 
 BATCH_ROWS = 1024
 _TRACE_FILES = ("*.jsonl", "*.parquet", "*.jsonl.gz", "*.jsonl.zst")
@@ -31,16 +33,20 @@ VERDICT_COLUMNS = ("correct", "is_correct", "acc", "accuracy", "accuracy_reward"
 _PER_COMPLETION_COLUMNS = (*VERDICT_COLUMNS, "advantage", "cut_off", "finish_reason")
 
 
-def is_run(source: str | Path) -> bool:
-    return Path(source, "run.json").is_file()
+def is_run(source: Traces | Path) -> bool:
+    return isinstance(source, str | Path) and Path(source, "run.json").is_file()
 
 
-def read_rollouts(source: str, names: ColumnNames) -> Iterator[Rollout]:
-    """Stream the rollouts of a run, or of files of traces.
+def read_rollouts(source: Traces, names: ColumnNames) -> Iterator[Rollout]:
+    """Stream the rollouts of a run, of files of traces, or of rows in memory.
 
     A run's rollouts keep the annotations made in training. In a file's, a field that no column gives is None.
     """
-    return Run(source).read_rollouts() if is_run(source) else _from_files(source, names)
+    if not isinstance(source, str):
+        return _from_rows(_given_rows(source, names), names)
+    if is_run(source):
+        return Run(source).read_rollouts()
+    return _from_rows(announced(rows_of(source, names), source, names), names)
 
 
 def rows_of(source: str, names: ColumnNames) -> Iterator[Row]:
@@ -64,9 +70,18 @@ def tasks_of(rollouts: Iterable[Rollout], most: int | None = None) -> list[Task]
     return list(tasks.values())
 
 
-def _from_files(source: str, names: ColumnNames) -> Iterator[Rollout]:
+def _given_rows(items: Iterable[Mapping[str, Any] | str], names: ColumnNames) -> Iterator[Row]:
+    number = 0
+    for number, item in enumerate(items, 1):
+        if not isinstance(item, Mapping | str):
+            raise InputError(f"item {number} is a {type(item).__name__}. Give rows as dicts, or completions as text.")
+        yield Row({names.completion or "completion": item} if isinstance(item, str) else dict(item), f"item {number}")
+    if not number:
+        raise InputError("there are no rows. Give at least one.")
+
+
+def _from_rows(rows: Iterator[Row], names: ColumnNames) -> Iterator[Rollout]:
     """Only a column that holds nothing but 0 and 1 says which traces are right, so all rows are first put aside."""
-    rows = announced(rows_of(source, names), source, names)
     non_binary: set[str] = set()
     with tempfile.TemporaryFile() as aside:
         count = 0

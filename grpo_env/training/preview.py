@@ -12,15 +12,10 @@ def first_task(env: Environment, seed: int) -> Task:
     return next(env.stream(seed)) if env.tasks else env.held_out[0]
 
 
-def rendered(codec: Codec, task: Task) -> str:
-    """From its token ids, so that it has any token that the tokenizer adds."""
-    return codec.decode(codec.prompt(task).token_ids)
-
-
 def preview(env: Environment, codec: Codec, seed: int) -> Iterator[str]:
     task = first_task(env, seed)
     yield f"Task {task.id} as the model sees it, in {len(codec.prompt(task).token_ids):,} tokens:"
-    yield from ("-" * 40, rendered(codec, task), "-" * 40)
+    yield from ("-" * 40, codec.rendered(task), "-" * 40)
     if task.answer_text:
         yield f"Its gold answer, which the model does not see: {task.answer_text[:200]}"
     longest = codec.check_lengths([*env.tasks, *env.held_out])

@@ -29,7 +29,7 @@ from grpo_env.training.grpo_stage import GRPOStage
 from grpo_env.training.loop import Loop
 from grpo_env.training.monitor import sinks
 from grpo_env.training.monitor.monitor import Monitor
-from grpo_env.training.preview import first_task, preview, rendered
+from grpo_env.training.preview import first_task, preview
 from grpo_env.training.run_setup import RunSetup
 from grpo_env.training.update import checkpoints
 from grpo_env.training.update.learner import Learner
@@ -88,7 +88,7 @@ class GRPOTrainer:
             folder.prepare_tasks()
             if self.env.tasks:
                 folder.note(
-                    rendered_prompt=rendered(self._setup.codec(self.env), first_task(self.env, self.config.seed))
+                    rendered_prompt=self._setup.codec(self.env).rendered(first_task(self.env, self.config.seed))
                 )
             folder.compare_rewards()
             folder.audit()

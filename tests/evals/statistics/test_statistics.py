@@ -7,11 +7,16 @@ import pytest
 
 from grpo_env import Episode, Reward, Task, Verdict
 from grpo_env.evals.analysis import Analyst
-from grpo_env.evals.judge import corrected_share
+from grpo_env.evals.detectors.known_error import KnownError
+from grpo_env.evals.judge_sample import corrected_share
+from grpo_env.evals.statistics import detector_error
 from grpo_env.evals.statistics.comparison import Entrant, compare
 from grpo_env.evals.statistics.estimates import Ratio, pass_at_k, share_estimate
+from grpo_env.evals.statistics.intervention import effect
 from grpo_env.evals.statistics.summary import Summariser
+from grpo_env.evals.statistics.table import Table
 from grpo_env.registry.host import PluginHost
+from grpo_env.runs.annotation import Cut, Intervention
 from grpo_env.runs.rollout import Rollout
 
 ANALYST = Analyst(PluginHost())
@@ -196,3 +201,24 @@ def test_the_judges_interval_covers_the_true_share():
         covered += estimate.low <= 0.4 <= estimate.high
         assert estimate.high - estimate.low < 0.3
     assert covered >= 88
+
+
+def test_a_corrected_share_and_its_interval_hold_the_truth_where_the_count_does_not():
+    chance = np.random.default_rng(0)
+    true = chance.poisson(0.7, 4000)
+    marked = chance.binomial(true, 0.55)
+    table = Table({"problem": np.arange(4000.0), "behaviour/x": marked * 1.0})
+    found = detector_error.share(table, "x", KnownError(1.0, 0.55, 1.7, 1.9))
+    assert found.value == (marked > 0).mean() < (true > 0).mean() - 0.15
+    assert found.corrected == pytest.approx((true > 0).mean(), abs=0.04)
+    assert found.low <= found.value < (true > 0).mean() <= found.high
+
+
+def test_an_intervention_decides_wrong_to_right_where_the_text_cannot():
+    def outcome(found):
+        findings = summariser_of(planted((0, 0.3))).summary(found).findings
+        return next(each for each in findings if each.behaviour == "wrong_to_right")
+
+    cuts = [Intervention(str(n), "", True, [Cut("first", 0, "", n < 10)]) for n in range(40)]
+    assert outcome(None).outcome == "not stated"
+    assert (outcome(effect(cuts)).outcome, outcome(effect(cuts)).after.value) == ("found by intervention", 0.75)
