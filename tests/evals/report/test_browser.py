@@ -1,0 +1,203 @@
+"""The report's page, as a reader uses it in Chromium and in Firefox."""
+
+import json
+import os
+import re
+import shutil
+
+import pytest
+
+from tests.needs import ROOT, need
+
+pytestmark = pytest.mark.slow
+
+HOSTILE = "😀 </script><script>window.hacked = 1</script><img src=x onerror='window.hacked = 1'><!-- {{ 7 * 7 }}"
+WIDE, PHONE = {"width": 1200, "height": 900}, {"width": 380, "height": 800}
+
+
+def start_chromium():
+    from selenium import webdriver
+
+    program, driver = shutil.which("chromium"), shutil.which("chromedriver")
+    need("chromium", program and driver, "chromium and chromedriver are not on the PATH")
+    options = webdriver.ChromeOptions()
+    options.binary_location = program
+    options.enable_bidi = True
+    flags = (
+        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+        "--disable-component-update --disable-sync"
+    )
+    for flag in [*flags.split(), "--host-resolver-rules=MAP * ~NOTFOUND"]:
+        options.add_argument(flag)
+    if os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    return webdriver.Chrome(options, webdriver.ChromeService(driver))
+
+
+def start_firefox():
+    from selenium import webdriver
+
+    program, driver = shutil.which("firefox-esr") or shutil.which("firefox"), shutil.which("geckodriver")
+    need("firefox", program and driver, "firefox and geckodriver are not on the PATH")
+    options = webdriver.FirefoxOptions()
+    options.binary_location = program
+    options.enable_bidi = True
+    options.add_argument("--headless")
+    options.set_preference("network.dns.disabled", True)
+    options.set_preference("network.proxy.type", 0)
+    return webdriver.Firefox(options, webdriver.FirefoxService(driver))
+
+
+@pytest.fixture(scope="module", params=[start_chromium, start_firefox], ids=["chromium", "firefox"])
+def started_browser(request):
+    with request.param() as browser:
+        errors = []
+        browser.script.add_javascript_error_handler(errors.append)
+        yield browser, errors
+
+
+@pytest.fixture
+def browser(started_browser):
+    """A test fails if the page's script throws."""
+    browser, errors = started_browser
+    errors.clear()
+    resize(browser, WIDE)
+    yield browser
+    assert not errors
+
+
+@pytest.fixture
+def show(cli, browser, tmp_path):
+    """Opens the report of some sources."""
+
+    def open_report(*arguments):
+        result = cli("report", *arguments, "--out", "shown.html")
+        assert result.status == 0, result.err
+        browser.get((tmp_path / "shown.html").as_uri())
+
+    return open_report
+
+
+def resize(browser, size):
+    browser.browsing_context.set_viewport(context=browser.current_window_handle, viewport=size)
+
+
+def texts(browser, selector):
+    return browser.execute_script(
+        "return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)", selector
+    )
+
+
+def choose(browser, name, value):
+    find = "return [...arguments[0].options].find(option => option.value === arguments[1])"
+    browser.execute_script(find, browser.find_element("name", name), str(value)).click()
+
+
+def test_model_text_stays_text_and_the_filters_work(cli, write, browser, tmp_path):
+    rows = [
+        {"step": step, "prompt": HOSTILE, "level": HOSTILE * (step + 1), "answer": "4", "completion": text}
+        for step in (0, 1)
+        for text in (f"{HOSTILE}\nLet me double-check that.\n\\boxed{{4}}", "\\boxed{<b>5</b>}")
+    ]
+    assert cli("report", write("<i>.jsonl", rows)).status == 0
+    browser.get((tmp_path / "report.html").as_uri())
+    assert browser.execute_script("return window.hacked") is None
+    assert not texts(browser, "img, i, .turn b")
+    browser.find_element("name", "raw").click()
+    assert texts(browser, ".rollout .turn pre") == [row["completion"] for row in rows]
+    assert texts(browser, ".rollout mark.verification") == ["Let me double-check that."] * 2
+    choose(browser, "step", 1)
+    choose(browser, "verdict", "wrong")
+    [reward] = texts(browser, ".rollout .reward")
+    assert "<b>5</b> (from the last box)" in reward
+    choose(browser, "behaviour", "reflection")
+    assert not texts(browser, ".rollout")
+
+
+def test_runs_are_compared(cli, browser, tmp_path):
+    for name in ("first", "second"):
+        shutil.copytree(ROOT / "tests" / "fixtures" / "format-1", tmp_path / name)
+    assert cli("report", "first", "second", "--out", "both.html").out == "both.html\n"
+    browser.get((tmp_path / "both.html").as_uri())
+    assert texts(browser, "#comparison .key") == ["first", "second"]
+    assert len(texts(browser, "figure:first-child polyline")) >= 2
+
+
+def test_filters_give_the_counts_of_analyze_on_a_real_run(cli, data, write, show, browser):
+    lines = (data / "traces" / "runs" / "qwen3b_algebra.jsonl").read_text().splitlines(keepends=True)
+    source = write("a.jsonl", "".join(lines[::12]))
+    rows = cli("analyze", source).rows
+    show(source)
+    for name in ("reflection", "self_correction", "verification", "search_by_trial"):
+        if expected := sum(bool(row["behaviours"][name]) for row in rows):
+            choose(browser, "behaviour", name)
+            here, in_all = map(int, re.findall(r"\d+", texts(browser, "#count")[0].replace(",", "")))
+            assert in_all == expected
+            assert here == expected or name != "self_correction"  # the rare ones are all there
+    choose(browser, "behaviour", "reflection")
+    choose(browser, "step", step := rows[-1]["step"])
+    expected = sum(bool(row["reflection"]) for row in rows if row["step"] == step)
+    assert texts(browser, "#count")[0].endswith(f" of {expected:,} rollouts")
+
+
+def test_a_long_reply_is_whole_and_its_highlight_can_be_reached(write, show, browser):
+    text = "".join(f"We add {n} to it.\n" for n in range(2000)) + "Let me double-check that. So it is $\\frac{1}{2}$."
+    show(write("a.jsonl", [{"prompt": "Q", "completion": text}] * 20))
+    assert len(texts(browser, ".rollout")) == 20
+    assert texts(browser, ".rollout .turn pre")[0].startswith(text[:-16])
+    assert texts(browser, ".rollout math mfrac")[0] == "12"
+    browser.find_element("css selector", ".next").click()
+    top = browser.execute_script("return document.querySelector('mark.current').getBoundingClientRect().top")
+    assert 0 <= top < 900
+
+
+def test_search_and_filters_survive_a_reload(write, show, browser):
+    replies = ["\\boxed{4}", "A needle. \\boxed{5}", "\\boxed{5}"]
+    rows = [{"prompt": prompt, "answer": "4", "completion": text} for prompt in "PQ" for text in replies]
+    show(write("a.jsonl", [*rows, *[{"prompt": "R", "answer": "4", "completion": replies[1]}] * 2]))
+    choose(browser, "teaches", "teach")
+    browser.find_element("name", "search").send_keys("NEEDLE")
+    browser.refresh()
+    assert texts(browser, ".rollout mark.found") == ["needle"] * 2
+    assert texts(browser, ".failures td") == ["6"]
+
+
+def test_an_episode_shows_speakers_tools_tries_and_both_answers(write, show, browser):
+    call = {"role": "assistant", "content": "", "tool_calls": [{"function": {"name": "add", "arguments": {"a": 1}}}]}
+    messages = [call, {"role": "tool", "content": "12"}, {"role": "assistant", "content": "12"}]
+    retried = {"earlier_turns": [["15", "Try again."]], "tries": [False, True], "completion": "12"}
+    revised = {"completion": "The answer is 15. Oops, I miscounted. The answer is 12."}
+    rows = [{"completion": messages}, retried, revised]
+    show(write("a.jsonl", [row | {"prompt": f"Q{at}", "answer": "12"} for at, row in enumerate(rows)]))
+    assert {"tool", "environment", "modeltry 1: wrong", "modeltry 2: right"} <= set(texts(browser, ".speaker"))
+    assert json.loads(re.sub("</?tool_call>", "", texts(browser, ".tool-call")[0]))["name"] == "add"
+    assert "First answer 15, last answer 12" in texts(browser, ".revised")
+
+
+def test_seeds_are_pooled_settings_are_told_apart_and_curves_read_out(show, browser, tmp_path):
+    from selenium.webdriver import ActionChains
+
+    for name, setting, value in [("a", "seed", 0), ("b", "seed", 1), ("c", "learning_rate", 0.0)]:
+        config = shutil.copytree(ROOT / "tests" / "fixtures" / "format-3", tmp_path / name) / "config.toml"
+        text = re.sub(f"(?m)^{setting} = .*", f"{setting} = {value}", config.read_text())
+        config.write_text(re.sub("(?m)^model = .*", 'model = "tiny"', text))
+    show("a", "b", "c")
+    assert texts(browser, "#comparison .key") == ["a + b", "c"]
+    assert texts(browser, "#differences tr:not(.head) th") == ["learning_rate"]
+    chart = browser.find_element("css selector", "figure svg")
+    browser.execute_script("arguments[0].scrollIntoView()", chart)
+    ActionChains(browser, duration=0).move_to_element(chart).perform()
+    assert {line.split(":")[0].split(",")[0] for line in texts(browser, ".readout div")} == {"a", "b", "c"}
+
+
+def test_nothing_overflows_a_phone(write, show, browser):
+    rows = [
+        {"step": step, "prompt": f"Q{n}", "answer": "4", "completion": "Let me check again. " * step + "\\boxed{4}"}
+        for step in (0, 1)
+        for n in range(30)
+    ]
+    show(write("a.jsonl", rows), write("b.jsonl", rows))
+    resize(browser, PHONE)
+    script = "return Math.max(...[...document.querySelectorAll('td, th')].map(e => e.getBoundingClientRect().right))"
+    assert browser.execute_script(script) <= 380
+    assert browser.execute_script("return document.documentElement.scrollWidth") <= 380
