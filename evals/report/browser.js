@@ -9,6 +9,9 @@ const groups = runs.flatMap(([run, data]) => data.groups.map((group) => ({ ...gr
 const cellOf = (group, rollout) => ({ ...rollout, run: group.run, step: group.step, teaches: group.teaches, count: 1 });
 const held = groups.flatMap((group) => group.rollouts.map((rollout) => cellOf(group, rollout)));
 const all = runs.flatMap(([run, data]) => data.counts.map((cell) => ({ ...cell, run })));
+const heldMarks = held.flatMap(({ turns }) => turns.flatMap((turn) => turn.marks ?? []));
+const markedBehaviours = new Set(heldMarks.map(([, , behaviour]) => behaviour));
+const styles = markStyles([...new Set(heldMarks.map(([, , , kind]) => kind))]);
 
 function valuesOf(cell, name) {
   if (name === "behaviour") return cell.tags;
@@ -47,12 +50,13 @@ function render() {
     }
   }
   const search = chosen.search.trim().toLowerCase();
-  const holds = (turns) => turns.some(({ pieces }) => pieces.map(([text]) => text).join("").toLowerCase().includes(search));
+  const holds = (turns) => turns.some(({ text }) => text.toLowerCase().includes(search));
   const keep = (group, rollout) => passes(cellOf(group, rollout), chosen) && (!search || holds([...group.prompt, ...rollout.turns]));
   const matching = groups
     .map((group) => ({ ...group, rollouts: group.rollouts.filter((rollout) => keep(group, rollout)) }))
     .filter((group) => group.rollouts.length);
-  const options = { search, maths: !chosen.raw };
+  const behaviour = markedBehaviours.has(chosen.behaviour) ? chosen.behaviour : ""; // some, such as cut_off, have no marks
+  const options = { search, behaviour, styles, maths: !chosen.raw };
   document.getElementById("groups").replaceChildren(...matching.slice(0, shown).map((group) => groupView(group, options)));
   for (const episode of document.querySelectorAll(".episode")) {
     episode.parentElement.querySelector(".opener").hidden = episode.scrollHeight <= episode.clientHeight;
@@ -79,6 +83,7 @@ function changed() {
 }
 
 SELECTS.forEach(offer);
+document.getElementById("legend").append(...[...styles.values()].map((style) => markView([style], style.label)));
 filters.addEventListener("input", changed);
 filters.addEventListener("change", (event) => event.target.name !== "search" && changed());
 filters.addEventListener("submit", (event) => event.preventDefault());

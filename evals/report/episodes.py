@@ -1,5 +1,6 @@
 """A group of traces as the plain data that the page's browser draws."""
 
+import bisect
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from grpo_env.task import Prompt, as_messages
 
 Group = dict[str, Any]
 UNMARKED = ("format", "r1_words")  # too common to be worth a highlight, or room of their own
-_FIRST_MARKED = ("self_correction", "reflection")  # where two behaviours share a sentence
+_TWO_UNITS = re.compile("[\U00010000-\U0010ffff]")  # the characters that JavaScript counts as two
 
 
 def tags(trace: Rollout) -> list[str]:
@@ -70,7 +71,7 @@ def _rollout(trace: Rollout) -> dict[str, Any]:
         is_last = at == len(trace.episode.actions) - 1
         spans = [span for span in found.spans if span.turn == (None if is_last else at)]
         outcome = f"try {at + 1}: {'right' if tried[at] else 'wrong'}" if tried else ""
-        turns.append({"speaker": "model", "pieces": _marked(reply, spans), "tried": outcome})
+        turns.append({"speaker": "model", "tried": outcome} | _marked(reply, spans))
         if not is_last:
             turns += _messages(trace.episode.observations[at], "environment")
     known = {"reward": trace.reward.score, "advantage": trace.advantage}
@@ -98,25 +99,25 @@ def _metrics(part: Verdict) -> str:
 
 def _messages(prompt: Prompt, speaker: str) -> list[dict[str, Any]]:
     return [
-        {"speaker": speaker if message["role"] == "user" else message["role"], "pieces": [[message["content"], ""]]}
+        {"speaker": speaker if message["role"] == "user" else message["role"], "text": message["content"]}
         for message in as_messages(prompt)
     ]
 
 
-def _marked(text: str, spans: Sequence[Highlight]) -> list[tuple[str, str]]:
-    """The text as (piece, kind) pairs. It is split here because JavaScript counts characters differently."""
+def _marked(text: str, spans: Sequence[Highlight]) -> dict[str, Any]:
+    """The text with its marks, which may overlap, and its tool calls. Places are counted as JavaScript counts them."""
+    doubled = [found.start() for found in _TWO_UNITS.finditer(text)]
+
+    def place(at: int) -> int:
+        return min(at, len(text)) + bisect.bisect_left(doubled, at)
+
     marks = [
-        (span.start, (*_FIRST_MARKED, span.behaviour).index(span.behaviour), span.end, span.kind)
+        [place(span.start), place(span.end), span.behaviour, span.kind or span.behaviour]
         for span in spans
-        if span.behaviour not in UNMARKED
+        if span.behaviour not in UNMARKED and text[span.start : span.end]
     ]
-    calls = find_calls(text)
-    marks += [(each.start, -1, each.end, "tool_call") for each in calls]
-    commands = {each.start: each.call.command for each in calls if len(each.call.arguments) == 1}
-    pieces, at = [], 0
-    for start, _, end, kind in sorted(marks):
-        if start >= at:
-            marked = (commands[start], "command") if commands.get(start) else (text[start:end], kind)
-            pieces += [(text[at:start], ""), marked]
-            at = end
-    return [piece for piece in (*pieces, (text[at:], "")) if piece[0]]
+    calls = [
+        [place(each.start), place(each.end), each.call.command if len(each.call.arguments) == 1 else ""]
+        for each in find_calls(text)
+    ]
+    return {"text": text, "marks": marks, "calls": calls}

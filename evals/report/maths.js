@@ -1,7 +1,16 @@
 // Draws the LaTeX that models write as MathML. It builds only the elements named here, and sets no attribute from the
 // text, so a formula can do nothing but be read. A command that it does not know is shown as it was written.
 const MATHML = document.getElementById("mathml").namespaceURI;
-const FORMULA = /\$\$([^$]{1,2000})\$\$|\\\[([^]{1,2000}?)\\\]|\\\(([^]{1,1000}?)\\\)|\$(?![\s])([^$\n]{1,300})(?<!\s)\$(?!\d)|(\\boxed\{(?:[^{}]|\{(?:[^{}]|\{[^{}]{0,200}\}){0,200}\}){1,300}\})/g;
+const FORMULA = new RegExp([
+  /```[^]*?(?:```|$)|`[^`\n]{1,300}`|\\[$\\]/, // code and escapes, which are matched only to be passed over
+  /\$\$((?:[^$\\]|\\[^]){1,2000})\$\$/,
+  /(?<!\d)\$(?!\s)((?:[^$\\\n]|\\.){1,300})(?<!\s)\$(?!\d)/,
+  /\\\[([^]{1,2000}?)\\\]/,
+  /\\\(([^]{1,1000}?)\\\)/,
+  /(\\boxed\{(?:[^{}]|\{(?:[^{}]|\{[^{}]{0,200}\}){0,200}\}){1,300}\})/,
+].map((pattern) => pattern.source).join("|"), "g");
+const BREAKS_AFTER = /^[=<>≤≥≠≈≡⇒⟹⟺→+−×⋅,]$/;
+const LONGEST_UNBROKEN = 24; // characters of LaTeX
 const SYMBOLS = new Map(`alpha α beta β gamma γ delta δ epsilon ϵ varepsilon ε zeta ζ eta η theta θ kappa κ lambda λ mu μ nu ν
   xi ξ pi π rho ρ sigma σ tau τ phi ϕ varphi φ chi χ psi ψ omega ω Gamma Γ Delta Δ Theta Θ Lambda Λ Pi Π Sigma Σ Phi Φ
   Omega Ω times × cdot ⋅ div ÷ pm ± mp ∓ le ≤ leq ≤ ge ≥ geq ≥ ne ≠ neq ≠ approx ≈ equiv ≡ sim ∼ cong ≅ infty ∞ sum ∑
@@ -20,7 +29,7 @@ function mathNode(tag, ...children) {
   return node;
 }
 
-function formula(source) {
+function parseFormula(source) {
   const tokens = source.match(/\\(?:text\w*|mbox|operatorname|begin|end)\{[^{}]*\}|\\[a-zA-Z]+|\\[^]|\d+(?:\.\d+)?|\S/gu) ?? [];
 
   function row(...ends) {
@@ -93,18 +102,36 @@ function formula(source) {
     return mathNode(/^\d/.test(token) ? "mn" : /\p{L}/u.test(token) ? "mi" : "mo", token === "-" ? "−" : token);
   }
 
-  return mathNode("math", row());
+  return [...row().children];
 }
 
-// The text as strings and formulas. Nothing inside a code fence is a formula.
-function withMaths(text) {
-  return text.split(/(```[^]*?(?:```|$))/).flatMap((part, at) => {
-    const nodes = [];
-    let done = 0;
-    for (const found of at % 2 ? [] : part.matchAll(FORMULA)) {
-      nodes.push(part.slice(done, found.index), formula(found.slice(1).find(Boolean)));
-      done = found.index + found[0].length;
-    }
-    return [...nodes, part.slice(done)];
-  });
+// Browsers never wrap MathML, so a long formula is cut after its operators. A part that is still too wide scrolls.
+function formulaView(source) {
+  const parts = [[]];
+  for (const node of parseFormula(source)) {
+    parts.at(-1).push(node);
+    const isOperator = node.localName === "mo" && parts.at(-1).length > 1 && BREAKS_AFTER.test(node.textContent);
+    if (isOperator && source.length > LONGEST_UNBROKEN) parts.push([]);
+  }
+  const views = parts.filter((nodes) => nodes.length).map((nodes) => element("span", "", mathNode("math", ...nodes)));
+  return element("span", "formula", ...views);
+}
+
+// Whether what lies between two dollar signs is an amount and then prose, as in "$5 each, or $x", or breaks off, as in "$5-$.50".
+function isPrice(between) {
+  if (!/^[\d.]/.test(between) || /[\\^_{]/.test(between)) return false;
+  return /[^\s=<>+*/-]\s+\p{L}{2}|\n\n|[-–+*/=(]$|<</u.test(between);
+}
+
+// Where the text's formulas are, as { start, end, source }.
+function findFormulas(text) {
+  const formulas = [];
+  FORMULA.lastIndex = 0;
+  for (let found; (found = FORMULA.exec(text)); ) {
+    const source = found.slice(1).find(Boolean);
+    if (!source) continue;
+    if (found[0].startsWith("$") && isPrice(source)) FORMULA.lastIndex = found.index + found[0].indexOf(source);
+    else formulas.push({ start: found.index, end: FORMULA.lastIndex, source });
+  }
+  return formulas;
 }

@@ -4,9 +4,13 @@ import json
 import os
 import re
 import shutil
+from collections import Counter
 
 import pytest
 
+from grpo_env.evals.report.page import write_report
+from grpo_env.evals.report.section import run_section
+from grpo_env.runs.folder import Run
 from tests.needs import ROOT, need
 
 pytestmark = pytest.mark.slow
@@ -78,6 +82,39 @@ def show(cli, browser, tmp_path):
     return open_report
 
 
+@pytest.fixture
+def show_marked(browser, tmp_path):
+    """Opens the report of a run of one reply, given the passages of it that show each behaviour."""
+
+    def open_report(completion, passages, **columns):
+        run = shutil.copytree(ROOT / "tests" / "fixtures" / "format-3", tmp_path / "marked")
+        first, *others = sorted((run / "rollouts").iterdir())
+        row = json.loads(first.read_text().splitlines()[0])
+        spans = []
+        for name, passage in passages:
+            start = completion.index(passage)
+            spans.append({"behaviour": name, "kind": name, "start": start, "end": start + len(passage), "text": ""})
+        counts = dict.fromkeys(row["behaviours"], 0) | Counter(name for name, _ in passages)
+        row |= {"completion": completion, "spans": spans, "behaviours": counts, **columns}
+        first.write_text(json.dumps(row) + "\n")
+        for file in others:
+            file.unlink()
+        write_report([run_section(Run(run), [])], tmp_path / "shown.html")
+        browser.get((tmp_path / "shown.html").as_uri())
+
+    return open_report
+
+
+def marked(browser, label):
+    """All the text under marks of one kind."""
+    script = "return [...document.querySelectorAll('.rollout mark')].map(e => [e.title, e.textContent])"
+    return "".join(text for title, text in browser.execute_script(script) if label in title)
+
+
+def click(browser, selector):
+    browser.find_element("css selector", selector).click()
+
+
 def resize(browser, size):
     browser.browsing_context.set_viewport(context=browser.current_window_handle, viewport=size)
 
@@ -105,7 +142,7 @@ def test_model_text_stays_text_and_the_filters_work(cli, write, browser, tmp_pat
     assert not texts(browser, "img, i, .turn b")
     browser.find_element("name", "raw").click()
     assert texts(browser, ".rollout .turn pre") == [row["completion"] for row in rows]
-    assert texts(browser, ".rollout mark.verification") == ["Let me double-check that."] * 2
+    assert texts(browser, ".rollout mark[title=verification]") == ["Let me double-check that."] * 2
     choose(browser, "step", 1)
     choose(browser, "verdict", "wrong")
     [reward] = texts(browser, ".rollout .reward")
@@ -201,3 +238,73 @@ def test_nothing_overflows_a_phone(write, show, browser):
     script = "return Math.max(...[...document.querySelectorAll('td, th')].map(e => e.getBoundingClientRect().right))"
     assert browser.execute_script(script) <= 380
     assert browser.execute_script("return document.documentElement.scrollWidth") <= 380
+
+
+def test_every_mark_shows_however_they_overlap(show_marked, browser):
+    call = '<tool_call>{"name": "add", "arguments": {"a": 1, "b": 2}}</tool_call>'
+    reply = f"😀 One two three four five. {call} Six."
+    passages = {
+        "repetition": reply,
+        "self-correction": "two three",
+        "doubt": "three four",
+        "verification": 'five. <tool_call>{"name"',
+    }
+    show_marked(reply, [(label.replace("-", "_"), passage) for label, passage in passages.items()])
+    assert {label: marked(browser, label) for label in passages} == passages
+    assert texts(browser, ".tool-call") == [call]
+    three = browser.find_element("css selector", "mark[title='self-correction, doubt, repetition']")
+    assert three.value_of_css_property("box-shadow").count("rgb") == 2
+    assert sorted(texts(browser, "#legend mark")) == sorted(passages)
+
+
+def test_a_behaviour_in_plain_words_is_marked_filtered_and_visited(show_marked, browser):
+    names = ["the model gives up", f'says "no_way" & {HOSTILE}', "found", "constructor"]
+    show_marked("Aa. Bb. Cc. Dd. Ee.", [*zip(names, ["Aa.", "Bb.", "Cc.", "Dd."], strict=True), (names[1], "Ee.")])
+    assert texts(browser, "#legend mark") == sorted(names)
+    assert texts(browser, ".next") == ["Next highlight (5)"]
+    choose(browser, "behaviour", names[1])
+    browser.refresh()
+    assert marked(browser, names[1]) == "Bb.Ee."
+    for expected in ("Bb.", "Ee.", "Bb."):
+        click(browser, ".next")
+        assert texts(browser, "mark.current") == [expected]
+    assert not texts(browser, "img, mark.found")
+
+
+def test_a_mark_or_a_search_that_ends_inside_a_formula_leaves_it_whole(show_marked, browser):
+    show_marked(r"So $\frac{1}{2}$ and \[\frac{3}{4}\] or $\frac{5}{6}$.", [("doubt", r"{2}$ and \[\frac{3")])
+    browser.find_element("name", "search").send_keys("{5")
+    assert texts(browser, ".rollout mfrac") == ["12", "34", "56"]
+    assert marked(browser, "doubt") == "12 and 34"
+    assert marked(browser, "search") == "56"
+
+
+def test_prices_are_not_formulas(write, show, browser):
+    formulas = {
+        "It costs $5 and then $10.": [],
+        "It costs $5, and the total ($) is more.": [],
+        "It costs 5$, then 10$.": [],
+        "From $5-$.50, or 9 * $2 = $<<9*2=18>>18 and $<<2=2>>2.": [],
+        r"It costs \$5, or \$x, in `$HOME/$USER`.": [],
+        "It costs $5 each, so ($x$) is $2x + 1$.": ["x", "2x+1"],
+        r"It costs $\$5$ or $5$, on the $n$th day.": ["$5", "5", "n"],
+    }
+    show(write("a.jsonl", [{"prompt": "Q", "completion": text} for text in formulas]))
+    script = """return [...document.querySelectorAll('.episode')]
+        .map(episode => [...episode.querySelectorAll('.formula')].map(e => e.textContent))"""
+    assert dict(zip(formulas, browser.execute_script(script), strict=True)) == formulas
+
+
+def test_a_wide_formula_wraps_or_else_scrolls_by_itself(show_marked, browser):
+    terms = " + ".join(f"x_{{{n}}}" for n in range(40))
+    resize(browser, PHONE)
+    show_marked(f"$${terms}$$ and $$\\frac{{{terms}}}{{2}}$$", [("doubt", "and $$")])
+    script = """return [...document.querySelectorAll('.episode .formula > span')].map(part => {
+        part.scrollLeft = 1e6;
+        return [part.scrollLeft, part.firstChild.getBoundingClientRect().right];
+    })"""
+    *wrapped, fraction = parts = browser.execute_script(script)
+    assert len(wrapped) == 40
+    assert not any(scrolled for scrolled, _ in wrapped)
+    assert fraction[0] > 0
+    assert max(right for _, right in parts) <= PHONE["width"]
