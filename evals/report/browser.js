@@ -3,9 +3,11 @@ const runs = Object.entries(JSON.parse(document.getElementById("data").textConte
 const filters = document.getElementById("filters");
 const SELECTS = ["run", "step", "behaviour", "verdict", "failure", "teaches"];
 const PAGE = 10;
-let shown = PAGE;
+const list = document.getElementById("groups");
+const more = document.getElementById("more");
+let listing; // the groups that pass the filters, and the options to draw them with
 
-const groups = runs.flatMap(([run, data]) => data.groups.map((group) => ({ ...group, run, size: group.rollouts.length })));
+const groups = runs.flatMap(([run, data]) => data.groups.map((group) => ({ ...group, run })));
 const cellOf = (group, rollout) => ({ ...rollout, run: group.run, step: group.step, teaches: group.teaches, count: 1 });
 const held = groups.flatMap((group) => group.rollouts.map((rollout) => cellOf(group, rollout)));
 const all = runs.flatMap(([run, data]) => data.counts.map((cell) => ({ ...cell, run })));
@@ -40,6 +42,15 @@ function offer(name) {
   filters.elements[name].parentElement.hidden = values.length < (name === "run" ? 2 : 1);
 }
 
+// Groups that are already drawn are left alone, with whatever the reader has opened and scrolled in them.
+function showMore() {
+  const drawn = list.children.length;
+  const views = listing.groups.slice(drawn, drawn + PAGE).map((group) => groupView(group, listing.options));
+  list.append(...views);
+  hideNeedlessOpeners(views);
+  more.hidden = list.children.length === listing.groups.length;
+}
+
 function render() {
   const chosen = Object.fromEntries(new FormData(filters));
   const number = (counts, value) => (counts.get(value) ?? 0).toLocaleString("en");
@@ -53,18 +64,15 @@ function render() {
   const holds = (turns) => turns.some(({ text }) => text.toLowerCase().includes(search));
   const keep = (group, rollout) => passes(cellOf(group, rollout), chosen) && (!search || holds([...group.prompt, ...rollout.turns]));
   const matching = groups
-    .map((group) => ({ ...group, rollouts: group.rollouts.filter((rollout) => keep(group, rollout)) }))
-    .filter((group) => group.rollouts.length);
+    .map((group) => ({ ...group, matching: group.rollouts.filter((rollout) => keep(group, rollout)) }))
+    .filter((group) => group.matching.length);
   const behaviour = markedBehaviours.has(chosen.behaviour) ? chosen.behaviour : ""; // some, such as cut_off, have no marks
-  const options = { search, behaviour, styles, maths: !chosen.raw };
-  document.getElementById("groups").replaceChildren(...matching.slice(0, shown).map((group) => groupView(group, options)));
-  for (const episode of document.querySelectorAll(".episode")) {
-    episode.parentElement.querySelector(".opener").hidden = episode.scrollHeight <= episode.clientHeight;
-  }
-  const found = matching.reduce((sum, group) => sum + group.rollouts.length, 0).toLocaleString("en");
+  listing = { groups: matching, options: { search, behaviour, styles, maths: !chosen.raw } };
+  list.replaceChildren();
+  showMore();
+  const found = matching.reduce((sum, group) => sum + group.matching.length, 0).toLocaleString("en");
   const among = search ? `the ${number(tally(held, "run", chosen), chosen.run)} in this page` : number(tally(all, "run", chosen), chosen.run);
   document.getElementById("count").textContent = `${found} of ${among} rollouts`;
-  document.getElementById("more").hidden = matching.length <= shown;
 }
 
 function restore() {
@@ -72,13 +80,11 @@ function restore() {
   for (const name of [...SELECTS, "search"]) filters.elements[name].value = saved.get(name) ?? "";
   for (const name of SELECTS) if (filters.elements[name].selectedIndex < 0) filters.elements[name].value = "";
   filters.elements.raw.checked = saved.has("raw");
-  shown = PAGE;
   render();
 }
 
 function changed() {
   history.replaceState(null, "", `#${new URLSearchParams([...new FormData(filters)].filter(([, value]) => value))}`);
-  shown = PAGE;
   render();
 }
 
@@ -88,5 +94,5 @@ filters.addEventListener("input", changed);
 filters.addEventListener("change", (event) => event.target.name !== "search" && changed());
 filters.addEventListener("submit", (event) => event.preventDefault());
 window.addEventListener("hashchange", () => { restore(); filters.scrollIntoView(); });
-document.getElementById("more").addEventListener("click", () => { shown += PAGE; render(); });
+more.addEventListener("click", showMore);
 restore();

@@ -121,15 +121,42 @@ function nextButton(body, stops) {
   return next;
 }
 
+// The lines that were in the box stay where they are on the screen.
+function unfold(body) {
+  const read = body.scrollTop;
+  body.classList.add("open");
+  window.scrollBy(0, read);
+}
+
+// The heading stays where it is on the screen, and the box starts at the line that was under it.
+function fold(body, heading) {
+  const before = heading.getBoundingClientRect();
+  const read = before.bottom - body.getBoundingClientRect().top;
+  const current = body.querySelector(".current");
+  const currentTop = current?.getBoundingClientRect().top;
+  body.classList.remove("open");
+  body.scrollTop = read;
+  if (read > 0) window.scrollBy(0, body.getBoundingClientRect().top - before.bottom);
+  if (currentTop >= before.bottom && currentTop < window.innerHeight) current.scrollIntoView({ block: "nearest" });
+}
+
+// Only a view that is in the page can be measured.
+function hideNeedlessOpeners(views) {
+  const episodes = views.flatMap((view) => [...view.querySelectorAll(".episode")]);
+  const whole = episodes.filter((episode) => episode.scrollHeight <= episode.clientHeight);
+  for (const episode of whole) episode.parentElement.querySelector(".opener").hidden = true;
+}
+
 function rolloutView(rollout, options) {
   const { turns, tags, verdict, numbers, answers, tries, details } = rollout;
   const marks = turns.map((turn) => marksOf(turn, options));
   const body = element("div", "episode", ...turns.map((turn, at) => turnView(turn, marks[at], options)));
-  const open = (isOpen) => {
-    body.classList.toggle("open", isOpen);
-    opener.textContent = isOpen ? "Fold" : "Open whole";
-  };
-  const opener = button("opener", "Open whole", () => open(!body.classList.contains("open")));
+  const opener = button("opener", "Open whole", () => {
+    const isOpen = body.classList.contains("open");
+    if (isOpen) fold(body, heading);
+    else unfold(body);
+    opener.textContent = isOpen ? "Open whole" : "Fold";
+  });
   const stops = stopsAmong(marks.flat(), options);
   const next = stops.length && nextButton(body, stops);
   const facts = [...Object.entries(numbers).map((pair) => pair.join(" ")), ...tags];
@@ -139,10 +166,24 @@ function rolloutView(rollout, options) {
   return element("div", "rollout", heading, revised, body, ...details.map(detailsView), rewardView(rollout));
 }
 
-function groupView({ run, step, heldOut, teaches, prompt, answer, rollouts, size }, options) {
-  const count = `${rollouts.length} of its ${size} rollouts`;
+// The rollouts that the filters left out go below the button, so that nothing above it moves.
+function restView(rollouts, options) {
+  const summary = element("summary", "quiet", `The rest of this group (${rollouts.length})`);
+  const rest = element("details", "rest", summary);
+  rest.addEventListener("toggle", () => {
+    const views = rollouts.map((rollout) => rolloutView(rollout, options));
+    rest.append(...views);
+    hideNeedlessOpeners(views);
+  }, { once: true });
+  return rest;
+}
+
+function groupView({ run, step, heldOut, teaches, prompt, answer, rollouts, matching }, options) {
+  const count = `${matching.length} of its ${rollouts.length} rollouts`;
   const facts = [run, step !== null && `step ${step}`, heldOut && "held out", teaches && "teaches", count, answer && `gold answer: ${answer}`];
   const asked = element("div", "prompt", ...prompt.map((turn) => turnView(turn, marksOf(turn, options), options)));
   const heading = element("p", "quiet", facts.filter(Boolean).join(" · "));
-  return element("div", "card group", heading, asked, ...rollouts.map((rollout) => rolloutView(rollout, options)));
+  const others = rollouts.filter((rollout) => !matching.includes(rollout));
+  const views = matching.map((rollout) => rolloutView(rollout, options));
+  return element("div", "card group", heading, asked, ...views, others.length && restView(others, options));
 }

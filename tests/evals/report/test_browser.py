@@ -11,7 +11,7 @@ import pytest
 from grpo_env.evals.report.page import write_report
 from grpo_env.evals.report.section import run_section
 from grpo_env.runs.folder import Run
-from tests.needs import ROOT, need
+from tests.needs import ROOT, eventually, need
 
 pytestmark = pytest.mark.slow
 
@@ -111,6 +111,10 @@ def marked(browser, label):
     return "".join(text for title, text in browser.execute_script(script) if label in title)
 
 
+def top(browser, selector):
+    return browser.execute_script("return document.querySelector(arguments[0]).getBoundingClientRect().top", selector)
+
+
 def click(browser, selector):
     browser.find_element("css selector", selector).click()
 
@@ -179,13 +183,12 @@ def test_filters_give_the_counts_of_analyze_on_a_real_run(cli, data, write, show
 
 def test_a_long_reply_is_whole_and_its_highlight_can_be_reached(write, show, browser):
     text = "".join(f"We add {n} to it.\n" for n in range(2000)) + "Let me double-check that. So it is $\\frac{1}{2}$."
-    show(write("a.jsonl", [{"prompt": "Q", "completion": text}] * 20))
-    assert len(texts(browser, ".rollout")) == 20
+    show(write("a.jsonl", [{"prompt": "Q", "completion": text}] * 2))
+    assert len(texts(browser, ".rollout")) == 2
     assert texts(browser, ".rollout .turn pre")[0].startswith(text[:-16])
     assert texts(browser, ".rollout math mfrac")[0] == "12"
     browser.find_element("css selector", ".next").click()
-    top = browser.execute_script("return document.querySelector('mark.current').getBoundingClientRect().top")
-    assert 0 <= top < 900
+    assert 0 <= top(browser, "mark.current") < 900
 
 
 def test_search_and_filters_survive_a_reload(write, show, browser):
@@ -308,3 +311,34 @@ def test_a_wide_formula_wraps_or_else_scrolls_by_itself(show_marked, browser):
     assert not any(scrolled for scrolled, _ in wrapped)
     assert fraction[0] > 0
     assert max(right for _, right in parts) <= PHONE["width"]
+
+
+def test_opening_folding_and_showing_more_keep_the_readers_place(write, show, browser):
+    lines = [f"Line {n}." for n in range(300)]
+    lines[150] = "Let me double-check that."
+    show(write("a.jsonl", [{"prompt": f"Q{n}", "completion": "\n".join(lines)} for n in range(12)]))
+    line = "mark[title*=verification]:not(#legend *)"
+    click(browser, ".next")
+    before = top(browser, line)
+    click(browser, ".opener")
+    assert top(browser, line) == pytest.approx(before, abs=2)
+    browser.execute_script("document.querySelector('.current').classList.remove('current')")
+    browser.execute_script("scrollBy(0, arguments[0] - 100)", before)
+    click(browser, ".opener")
+    assert top(browser, line) == pytest.approx(100, abs=2)
+
+    click(browser, ".opener")
+    browser.execute_script("document.getElementById('more').scrollIntoView()")
+    before = top(browser, ".group:nth-child(10)")
+    click(browser, "#more")
+    assert top(browser, ".group:nth-child(10)") == pytest.approx(before, abs=2)
+    assert (len(texts(browser, ".group")), len(texts(browser, ".episode.open"))) == (12, 1)
+
+
+def test_a_filtered_reply_can_show_the_rest_of_its_group(write, show, browser):
+    show(write("a.jsonl", [{"prompt": "Q", "answer": "4", "completion": f"\\boxed{{{n}}}"} for n in (3, 4, 5)]))
+    assert not texts(browser, ".rest")
+    choose(browser, "verdict", "right")
+    assert texts(browser, ".episode pre") == ["4"]
+    click(browser, ".rest summary")
+    assert eventually(lambda: texts(browser, ".rest .episode pre"), seconds=5) == ["3", "5"]
