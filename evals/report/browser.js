@@ -8,7 +8,7 @@ const more = document.getElementById("more");
 let listing; // the groups that pass the filters, and the options to draw them with
 
 const groups = runs.flatMap(([run, data]) => data.groups.map((group) => ({ ...group, run })));
-const cellOf = (group, rollout) => ({ ...rollout, run: group.run, step: group.step, teaches: group.teaches, count: 1 });
+const cellOf = (group, rollout) => ({ ...rollout, run: group.run, task: group.task, step: group.step, teaches: group.teaches, count: 1 });
 const held = groups.flatMap((group) => group.rollouts.map((rollout) => cellOf(group, rollout)));
 const all = runs.flatMap(([run, data]) => data.counts.map((cell) => ({ ...cell, run })));
 const heldMarks = held.flatMap(({ turns }) => turns.flatMap((turn) => turn.marks ?? []));
@@ -34,12 +34,16 @@ function tally(cells, name, chosen) {
   return counts;
 }
 
-function offer(name) {
+function offer(name, value) {
   const counts = tally(all, name, {});
   const order = { step: (a, b) => a - b, behaviour: (a, b) => counts.get(a) - counts.get(b), run: () => 0 };
   const values = [...counts.keys()].filter(Boolean).sort(order[name] ?? ((a, b) => counts.get(b) - counts.get(a)));
-  filters.elements[name].append(...["", ...values].map((value) => new Option("", value)));
-  filters.elements[name].parentElement.hidden = values.length < (name === "run" ? 2 : 1);
+  const isUnknown = value && !values.includes(value); // a link to it must find nothing, not everything
+  if (isUnknown) values.push(value);
+  const select = filters.elements[name];
+  select.replaceChildren(...["", ...values].map((each) => new Option("", each)));
+  select.value = value;
+  select.parentElement.hidden = values.length < (name === "run" ? 2 : 1);
 }
 
 // Groups that are already drawn are left alone, with whatever the reader has opened and scrolled in them.
@@ -51,36 +55,67 @@ function showMore() {
   more.hidden = list.children.length === listing.groups.length;
 }
 
-function render() {
-  const chosen = Object.fromEntries(new FormData(filters));
-  const number = (counts, value) => (counts.get(value) ?? 0).toLocaleString("en");
+function number(counts, value) {
+  return (counts.get(value) ?? 0).toLocaleString("en");
+}
+
+// The totals are not kept by task, so under a task a filter counts only what the page holds.
+function labelOptions(cells, chosen) {
   for (const name of SELECTS) {
-    const [here, there] = [tally(held, name, chosen), tally(all, name, chosen)];
+    const [here, there] = [tally(cells, name, chosen), tally(all, name, chosen)];
     for (const option of filters.elements[name].options) {
-      option.text = `${option.value || "all"} (${number(here, option.value)} of ${number(there, option.value)})`;
+      const total = chosen.task ? "" : ` of ${number(there, option.value)}`;
+      option.text = `${option.value || "all"} (${number(here, option.value)}${total})`;
     }
   }
-  const search = chosen.search.trim().toLowerCase();
+}
+
+function matchingGroups(chosen, search) {
   const holds = (turns) => turns.some(({ text }) => text.toLowerCase().includes(search));
   const keep = (group, rollout) => passes(cellOf(group, rollout), chosen) && (!search || holds([...group.prompt, ...rollout.turns]));
-  const matching = groups
+  const byStep = (a, b) => a.step - b.step || a.heldOut - b.heldOut; // a step's evaluation follows its training
+  const candidates = chosen.task ? groups.filter(({ task }) => task === chosen.task).sort(byStep) : groups;
+  return candidates
     .map((group) => ({ ...group, matching: group.rollouts.filter((rollout) => keep(group, rollout)) }))
     .filter((group) => group.matching.length);
+}
+
+function whyEmpty({ run, task }) {
+  const isHeld = groups.some((group) => group.task === task && (!run || group.run === run));
+  if (!task || isHeld) return "No rollout in this page passes these filters.";
+  return `This page holds no group of task ${task}${run ? ` in ${run}` : ""}.`;
+}
+
+function render() {
+  const chosen = Object.fromEntries(new FormData(filters));
+  const search = chosen.search.trim().toLowerCase();
   const behaviour = markedBehaviours.has(chosen.behaviour) ? chosen.behaviour : ""; // some, such as cut_off, have no marks
-  listing = { groups: matching, options: { search, behaviour, styles, maths: !chosen.raw } };
+  listing = { groups: matchingGroups(chosen, search), options: { search, behaviour, styles, maths: !chosen.raw } };
   list.replaceChildren();
   showMore();
-  const found = matching.reduce((sum, group) => sum + group.matching.length, 0).toLocaleString("en");
-  const among = search ? `the ${number(tally(held, "run", chosen), chosen.run)} in this page` : number(tally(all, "run", chosen), chosen.run);
-  document.getElementById("count").textContent = `${found} of ${among} rollouts`;
+
+  const cells = chosen.task ? held.filter(({ task }) => task === chosen.task) : held;
+  labelOptions(cells, chosen);
+  const found = listing.groups.reduce((sum, group) => sum + group.matching.length, 0).toLocaleString("en");
+  const [here, there] = [cells, all].map((each) => number(tally(each, "run", chosen), chosen.run));
+  const among = search || chosen.task ? `the ${here} rollouts in this page` : `${there} rollouts`;
+  document.getElementById("count").textContent = `${found} of ${among}`;
+  document.getElementById("chosen-task").hidden = !chosen.task;
+  document.getElementById("task-id").textContent = chosen.task;
+  document.getElementById("empty").textContent = listing.groups.length ? "" : whyEmpty(chosen);
 }
 
 function restore() {
   const saved = new URLSearchParams(location.hash.slice(1));
-  for (const name of [...SELECTS, "search"]) filters.elements[name].value = saved.get(name) ?? "";
-  for (const name of SELECTS) if (filters.elements[name].selectedIndex < 0) filters.elements[name].value = "";
+  for (const name of SELECTS) offer(name, saved.get(name) ?? "");
+  for (const name of ["search", "task"]) filters.elements[name].value = saved.get(name) ?? "";
   filters.elements.raw.checked = saved.has("raw");
   render();
+}
+
+function followAddress() {
+  restore();
+  if (location.hash.includes("=")) filters.scrollIntoView();
 }
 
 function changed() {
@@ -88,11 +123,16 @@ function changed() {
   render();
 }
 
-SELECTS.forEach(offer);
 document.getElementById("legend").append(...[...styles.values()].map((style) => markView([style], style.label)));
 filters.addEventListener("input", changed);
 filters.addEventListener("change", (event) => event.target.name !== "search" && changed());
 filters.addEventListener("submit", (event) => event.preventDefault());
-window.addEventListener("hashchange", () => { restore(); filters.scrollIntoView(); });
+document.getElementById("all-tasks").addEventListener("click", () => {
+  filters.elements.task.value = "";
+  changed();
+});
 more.addEventListener("click", showMore);
-restore();
+window.addEventListener("hashchange", followAddress);
+// A link to the address that the page already has raises no hashchange.
+document.addEventListener("click", (event) => event.target.closest("a")?.href === location.href && followAddress());
+followAddress();

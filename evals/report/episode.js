@@ -178,11 +178,12 @@ function restView(rollouts, options) {
   return rest;
 }
 
-function groupView({ run, step, heldOut, teaches, prompt, answer, rollouts, matching }, options) {
+function groupView({ run, task, step, heldOut, teaches, prompt, answer, rollouts, matching }, options) {
   const count = `${matching.length} of its ${rollouts.length} rollouts`;
-  const facts = [run, step !== null && `step ${step}`, heldOut && "held out", teaches && "teaches", count, answer && `gold answer: ${answer}`];
+  const facts = [step !== null && `step ${step}`, heldOut && "held out", teaches && "teaches", count, answer && `gold answer: ${answer}`];
   const asked = element("div", "prompt", ...prompt.map((turn) => turnView(turn, marksOf(turn, options), options)));
-  const heading = element("p", "quiet", facts.filter(Boolean).join(" · "));
+  const link = Object.assign(element("a", "", `task ${task}`), { href: `#${new URLSearchParams({ run, task })}` });
+  const heading = element("p", "quiet", `${run} · `, link, " · ", facts.filter(Boolean).join(" · "));
   const others = rollouts.filter((rollout) => !matching.includes(rollout));
   const views = matching.map((rollout) => rolloutView(rollout, options));
   return element("div", "card group", heading, asked, ...views, others.length && restView(others, options));

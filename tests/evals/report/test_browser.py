@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 from collections import Counter
+from urllib.parse import urlencode
 
 import pytest
 
@@ -113,6 +114,13 @@ def marked(browser, label):
 
 def top(browser, selector):
     return browser.execute_script("return document.querySelector(arguments[0]).getBoundingClientRect().top", selector)
+
+
+def go_to(browser, **filters):
+    browser.execute_async_script(
+        "addEventListener('hashchange', () => arguments[1](), {once: true}); location.hash = arguments[0]",
+        urlencode(filters),
+    )
 
 
 def click(browser, selector):
@@ -342,3 +350,35 @@ def test_a_filtered_reply_can_show_the_rest_of_its_group(write, show, browser):
     assert texts(browser, ".episode pre") == ["4"]
     click(browser, ".rest summary")
     assert eventually(lambda: texts(browser, ".rest .episode pre"), seconds=5) == ["3", "5"]
+
+
+@pytest.mark.parametrize("names", [["b & c"], ["a", "b & c"]])
+def test_a_link_shows_the_rollouts_of_its_own_run(write, show, browser, names):
+    replies = ["Let me double-check that.", "It is 4."]
+    show(*[write(f"{name}.jsonl", [{"prompt": name, "completion": text} for text in replies]) for name in names])
+    link = browser.find_elements("css selector", "a[href$='behaviour=reflection']")[-1]
+    for _ in range(2):  # the second time, the address does not change
+        browser.execute_script("scrollTo(0, 0); arguments[0].click()", link)
+        eventually(lambda: top(browser, "#filters") < WIDE["height"] - 100 and texts(browser, ".rest"), seconds=5)
+        assert texts(browser, ".group pre") == ["b & c", replies[0]]
+    go_to(browser, run="another")
+    assert texts(browser, "#empty, .group") == ["No rollout in this page passes these filters."]
+
+
+def test_a_link_to_a_task_shows_its_groups_in_order_of_step(write, show, browser):
+    replies = {2: "Two.", 10: "Oops, I made a mistake.", 1: "One."}
+    rows = [
+        {"task_id": task, "step": step, "prompt": "Q", "completion": text}
+        for step, text in replies.items()
+        for task in (HOSTILE, "other")
+    ]
+    show(write("a.jsonl", rows), write("b.jsonl", rows[1::2]))
+    go_to(browser, run="a.jsonl", task=HOSTILE)
+    browser.refresh()
+    assert texts(browser, ".episode pre") == [replies[step] for step in (1, 2, 10)]
+    assert texts(browser, "#task-id") == [HOSTILE]
+    click(browser, "#all-tasks")
+    assert len(texts(browser, ".group")) == 6
+    assert not browser.find_element("id", "chosen-task").is_displayed()
+    go_to(browser, run="b.jsonl", task=HOSTILE)
+    assert texts(browser, "#empty, .group") == [f"This page holds no group of task {HOSTILE} in b.jsonl."]
