@@ -3,6 +3,7 @@
 import heapq
 import json
 import random
+import zlib
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from grpo_env.evals.report import episodes
 from grpo_env.evals.report.episodes import Group
 from grpo_env.runs.rollout import Rollout
 
-BYTES_FOR_KINDS, BYTES_FOR_ANY = 8_000_000, 1_200_000
+BYTES_FOR_KINDS, BYTES_FOR_ANY, BYTES_FOR_TASKS = 8_000_000, 1_200_000, 3_000_000
 MOST_OF_A_GROUP = 256  # more rollouts of one prompt go on in another card
 MOST_FAILURES = 40  # different reasons
 _SPLITS = ("train", "eval")
@@ -48,6 +49,38 @@ class _Reservoir:
             self._room += heapq.heappop(self.entries).size
 
 
+class _TaskEnds:
+    """The groups of the first and the last evaluation of each held-out task, for as many tasks as fit.
+
+    Tasks are dropped in the order of a hash of their ids. So one that was dropped cannot come back without its first.
+    """
+
+    def __init__(self, most_bytes: float) -> None:
+        self._ends: dict[str, list[_Entry]] = {}
+        self._next_to_drop: list[tuple[int, str]] = []
+        self._last_dropped = (-1, "")
+        self._room = most_bytes
+
+    def entries(self) -> list[_Entry]:
+        return [entry for ends in self._ends.values() for entry in ends]
+
+    def offer(self, entry: _Entry) -> None:
+        task = entry.group["task"]
+        rank = (zlib.crc32(task.encode(errors="replace")), task)
+        if rank <= self._last_dropped:
+            return
+        if task not in self._ends:
+            heapq.heappush(self._next_to_drop, rank)
+        before = self._ends.get(task, [])
+        ends = sorted([*before, entry], key=lambda each: each.group["step"] or 0)
+        del ends[1:-1]
+        self._ends[task] = ends
+        self._room += _size(before) - _size(ends)
+        while self._room < 0 and len(self._ends) > 1:
+            self._last_dropped = heapq.heappop(self._next_to_drop)
+            self._room += _size(self._ends.pop(self._last_dropped[1]))
+
+
 class GroupSample:
     def __init__(self, room: float) -> None:
         self._room = room
@@ -56,6 +89,7 @@ class GroupSample:
         self._current: list[Rollout] = []
         self._by_split = {split: _Reservoir(room * BYTES_FOR_ANY) for split in _SPLITS}
         self._by_kind = defaultdict[str, _Reservoir](lambda: _Reservoir(room * BYTES_FOR_KINDS / 2))
+        self._task_ends = _TaskEnds(room * BYTES_FOR_TASKS)
         self._counts, self._failures = Counter[tuple[Any, ...]](), Counter[str]()
 
     def add(self, trace: Rollout) -> None:
@@ -73,6 +107,7 @@ class GroupSample:
         splits = [reservoir for reservoir in self._by_split.values() if reservoir.offered]
         for reservoir in splits:
             _take(reservoir, self._room * BYTES_FOR_ANY / len(splits), chosen)
+        chosen |= {entry.number: entry.group for entry in self._task_ends.entries()}
         names = ("step", "teaches", "verdict", "failure", "tags", "count")
         counts = [dict(zip(names, (*key, count), strict=True)) for key, count in self._counts.items()]
         return Sample(list(chosen.values()), self._total, counts, self._failures.most_common())
@@ -97,6 +132,8 @@ class GroupSample:
         entry = _Entry(self._random.random(), self._total, size, group)
         split = "eval" if group["heldOut"] else "train"
         self._by_split[split].offer(entry)
+        if group["heldOut"]:
+            self._task_ends.offer(entry)
         for kind in sorted(kinds.difference(episodes.UNMARKED)):
             self._by_kind[kind].offer(entry)
 
@@ -112,6 +149,10 @@ def _take(reservoir: _Reservoir, allowance: float, chosen: dict[int, Group]) -> 
             used += entry.size
     chosen |= {entry.number: entry.group for entry in sorted(taken, key=lambda entry: entry.number)}
     return used
+
+
+def _size(entries: list[_Entry]) -> int:
+    return sum(entry.size for entry in entries)
 
 
 def _key(trace: Rollout) -> tuple[object, ...]:
