@@ -87,10 +87,11 @@ function turnView({ speaker, text, calls = [], tried }, marks, { maths }) {
   return element("div", speaker === "model" ? "turn model" : "turn", heading, body);
 }
 
-function rewardView({ parts, reason, numbers }) {
+function rewardView({ parts, reason, numbers, discount }) {
   const lines = parts.map(([name, score, why]) => element("li", "", element("b", "", `${name} ${score}`), why && `: ${why}`));
   const isNews = reason && !parts.some(([, , why]) => why === reason);
   if (isNews) lines.push(element("li", "", numbers.reward && element("b", "", `reward ${numbers.reward}: `), reason));
+  if (discount) lines.push(element("li", "discount", discount));
   return element("ul", "reward quiet", ...lines);
 }
 

@@ -96,10 +96,22 @@ def _rollout(trace: Rollout) -> dict[str, Any]:
             [name, part.status if part.score is None else f"{part.score:.3g}", part.reason[:400] + _metrics(part)]
             for name, part in trace.reward.parts.items()
         ],
+        "discount": _discount(trace),
         "details": [[title, str(text)] for part in trace.reward.parts.values() for title, text in part.details.items()],
         "answers": list(found.revised_answers),
         "tries": list(trace.episode.tries) if not tried else [],
     }
+
+
+def _discount(trace: Rollout) -> str:
+    """Why a later try earned less than its parts. A rollout stores neither their weights nor the discount itself."""
+    tries, score = len(trace.episode.tries), trace.reward.score
+    if tries < 2 or score is None or score <= 0:
+        return ""
+    times = {2: "once", 3: "twice"}.get(tries, f"{tries - 1} times")
+    return (
+        f"It used {tries} tries, so the last try's reward was multiplied {times} by retry.discount, giving {score:.3g}."
+    )
 
 
 def _metrics(part: Verdict) -> str:

@@ -382,3 +382,16 @@ def test_a_link_to_a_task_shows_its_groups_in_order_of_step(write, show, browser
     assert not browser.find_element("id", "chosen-task").is_displayed()
     go_to(browser, run="b.jsonl", task=HOSTILE)
     assert texts(browser, "#empty, .group") == [f"This page holds no group of task {HOSTILE} in b.jsonl."]
+
+
+def test_a_retrys_discount_is_explained_beside_the_score(write, show, browser):
+    retried = {"earlier_turns": [["15", "Try again."]], "completion": "12"}
+    rows = [
+        retried | {"tries": [False, True], "reward": 0.8},
+        retried | {"tries": [False, False], "reward": 0.0},
+        {"completion": "12", "tries": [True], "reward": 1.0},
+    ]
+    show(write("a.jsonl", [row | {"prompt": "Q"} for row in rows]))
+    assert texts(browser, ".reward .discount") == [
+        "It used 2 tries, so the last try's reward was multiplied once by retry.discount, giving 0.8."
+    ]
