@@ -1,7 +1,8 @@
-// Under the pointer, a chart reads out the nearest point of each of its curves.
+// Under the pointer, a chart reads out the nearest point of each of its curves. A finger hides what it
+// touches, so its reading stays after it lifts, until the next touch elsewhere.
 for (const figure of document.querySelectorAll("figure")) {
   const [svg, readout] = [figure.querySelector("svg"), figure.querySelector(".readout")];
-  svg.addEventListener("pointermove", (event) => {
+  const read = (event) => {
     const box = svg.getBoundingClientRect();
     const x = ((event.clientX - box.left) / box.width) * svg.viewBox.baseVal.width;
     const lines = [...svg.querySelectorAll("g")].reverse().map((curve) => {
@@ -9,6 +10,9 @@ for (const figure of document.querySelectorAll("figure")) {
       return element("div", `key ${curve.classList}`, curve.dataset.label && `${curve.dataset.label}: `, reading);
     });
     readout.replaceChildren(...lines);
-  });
-  svg.addEventListener("pointerleave", () => readout.replaceChildren());
+  };
+  svg.addEventListener("pointerdown", read);
+  svg.addEventListener("pointermove", read);
+  svg.addEventListener("pointerleave", (event) => event.pointerType === "mouse" && readout.replaceChildren());
+  document.addEventListener("pointerdown", (event) => svg.contains(event.target) || readout.replaceChildren());
 }

@@ -395,3 +395,21 @@ def test_a_retrys_discount_is_explained_beside_the_score(write, show, browser):
     assert texts(browser, ".reward .discount") == [
         "It used 2 tries, so the last try's reward was multiplied once by retry.discount, giving 0.8."
     ]
+
+
+def test_a_tap_reads_a_curve_until_the_next_tap_elsewhere(show, browser):
+    from selenium.webdriver.common.actions.action_builder import ActionBuilder
+    from selenium.webdriver.common.actions.pointer_input import PointerInput
+
+    def tap(selector):
+        target = browser.find_element("css selector", selector)
+        browser.execute_script("arguments[0].scrollIntoView({block: 'center'})", target)
+        actions = ActionBuilder(browser, mouse=PointerInput("touch", "finger"), duration=0)
+        actions.pointer_action.move_to(target).pointer_down().pointer_up()
+        actions.perform()
+
+    show(ROOT / "tests" / "fixtures" / "format-3")
+    tap("figure svg")
+    assert "step" in eventually(lambda: texts(browser, ".readout div"), seconds=5)[0]
+    tap("figcaption")
+    eventually(lambda: not texts(browser, ".readout div"), seconds=5)
