@@ -4,7 +4,7 @@ const MATHML = document.getElementById("mathml").namespaceURI;
 const FORMULA = new RegExp([
   /```[^]*?(?:```|$)|`[^`\n]{1,300}`|\\[$\\]/, // code and escapes, which are matched only to be passed over
   /\$\$((?:[^$\\]|\\[^]){1,2000})\$\$/,
-  /(?<!\d)\$(?!\s)((?:[^$\\\n]|\\.){1,300})(?<!\s)\$(?!\d)/,
+  /(?<!\d(?!\$[\\^]))\$(?!\s)((?:[^$\\\n]|\\.){1,300})(?<!\s)\$(?!\d)/, // 5$ is a price, but 2$\pi$ is not
   /\\\[([^]{1,2000}?)\\\]/,
   /\\\(([^]{1,1000}?)\\\)/,
   /(\\boxed\{(?:[^{}]|\{(?:[^{}]|\{[^{}]{0,200}\}){0,200}\}){1,300}\})/,
@@ -109,8 +109,9 @@ function parseFormula(source) {
 function formulaView(source) {
   const parts = [[]];
   for (const node of parseFormula(source)) {
+    const isSign = /^[([]?$/.test(parts.at(-1).at(-1)?.textContent ?? "");
+    const isOperator = node.localName === "mo" && !isSign && BREAKS_AFTER.test(node.textContent);
     parts.at(-1).push(node);
-    const isOperator = node.localName === "mo" && parts.at(-1).length > 1 && BREAKS_AFTER.test(node.textContent);
     if (isOperator && source.length > LONGEST_UNBROKEN) parts.push([]);
   }
   const views = parts.filter((nodes) => nodes.length).map((nodes) => element("span", "", mathNode("math", ...nodes)));

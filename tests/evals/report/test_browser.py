@@ -294,7 +294,7 @@ def test_prices_are_not_formulas(write, show, browser):
     formulas = {
         "It costs $5 and then $10.": [],
         "It costs $5, and the total ($) is more.": [],
-        "It costs 5$, then 10$.": [],
+        r"It costs 5$, then 10$, then 2$\pi$.": ["π"],
         "From $5-$.50, or 9 * $2 = $<<9*2=18>>18 and $<<2=2>>2.": [],
         r"It costs \$5, or \$x, in `$HOME/$USER`.": [],
         "It costs $5 each, so ($x$) is $2x + 1$.": ["x", "2x+1"],
