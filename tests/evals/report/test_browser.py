@@ -173,8 +173,9 @@ def test_runs_are_compared(cli, browser, tmp_path):
 
 
 def test_filters_give_the_counts_of_analyze_on_a_real_run(cli, data, write, show, browser):
-    lines = (data / "traces" / "runs" / "qwen3b_algebra.jsonl").read_text().splitlines(keepends=True)
-    source = write("a.jsonl", "".join(lines[::12]))
+    lines = (data / "traces" / "runs" / "qwen3b_algebra.jsonl").read_text().splitlines()
+    columns = ("step", "prompt", "completion")  # without answers, no time goes on verifying
+    source = write("a.jsonl", [{name: row[name] for name in columns} for row in map(json.loads, lines[::12])])
     rows = cli("analyze", source).rows
     show(source)
     for name in ("reflection", "self_correction", "verification", "search_by_trial"):
@@ -200,9 +201,9 @@ def test_a_long_reply_is_whole_and_its_highlight_can_be_reached(write, show, bro
 
 
 def test_search_and_filters_survive_a_reload(write, show, browser):
-    replies = ["\\boxed{4}", "A needle. \\boxed{5}", "\\boxed{5}"]
-    rows = [{"prompt": prompt, "answer": "4", "completion": text} for prompt in "PQ" for text in replies]
-    show(write("a.jsonl", [*rows, *[{"prompt": "R", "answer": "4", "completion": replies[1]}] * 2]))
+    replies = ["4", "A needle. 5", "5"]
+    rows = [{"prompt": prompt, "correct": text == "4", "completion": text} for prompt in "PQ" for text in replies]
+    show(write("a.jsonl", [*rows, *[{"prompt": "R", "correct": False, "completion": replies[1]}] * 2]))
     choose(browser, "teaches", "teach")
     browser.find_element("name", "search").send_keys("NEEDLE")
     browser.refresh()
@@ -240,7 +241,7 @@ def test_seeds_are_pooled_settings_are_told_apart_and_curves_read_out(show, brow
 
 def test_nothing_overflows_a_phone(write, show, browser):
     rows = [
-        {"step": step, "prompt": f"Q{n}", "answer": "4", "completion": "Let me check again. " * step + "\\boxed{4}"}
+        {"step": step, "prompt": f"Q{n}", "correct": n % 2, "completion": "Let me check again. " * step + "\\boxed{4}"}
         for step in (0, 1)
         for n in range(30)
     ]
@@ -344,7 +345,7 @@ def test_opening_folding_and_showing_more_keep_the_readers_place(write, show, br
 
 
 def test_a_filtered_reply_can_show_the_rest_of_its_group(write, show, browser):
-    show(write("a.jsonl", [{"prompt": "Q", "answer": "4", "completion": f"\\boxed{{{n}}}"} for n in (3, 4, 5)]))
+    show(write("a.jsonl", [{"prompt": "Q", "correct": n == 4, "completion": str(n)} for n in (3, 4, 5)]))
     assert not texts(browser, ".rest")
     choose(browser, "verdict", "right")
     assert texts(browser, ".episode pre") == ["4"]
