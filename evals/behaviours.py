@@ -7,6 +7,9 @@ from grpo_env.evals.detectors.known_error import KnownError, known_errors
 from grpo_env.registry.hooks import Definition, traits_of
 from grpo_env.registry.host import PluginHost
 
+LEAST_F1 = 0.6  # by sentence, for a detector to carry a finding
+ALWAYS_MEASURED = ("reflection", "self_correction")  # every row has a column for each
+
 
 @dataclass(frozen=True)
 class Behaviour:
@@ -26,7 +29,7 @@ class Behaviour:
 
     @property
     def is_weak(self) -> bool:
-        return self.known_error is not None and self.known_error.is_weak
+        return self.name not in ALWAYS_MEASURED and self.known_error is not None and self.known_error.f1 < LEAST_F1
 
 
 def behaviours(host: PluginHost, asked_for: Collection[str] = ()) -> list[Behaviour]:

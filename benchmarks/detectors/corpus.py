@@ -33,6 +33,9 @@ class Label:
     end: int
     letters: str
 
+    def shows(self, behaviour: str) -> bool:
+        return not set(self.letters).isdisjoint(LETTERS[behaviour])
+
 
 @dataclass(frozen=True)
 class Source:
@@ -74,6 +77,18 @@ def read_labels(name: str) -> list[Label]:
             Label(row["trace"], int(row["start"]), int(row["end"]), row["letters"].strip("-"))
             for row in csv.DictReader(file, delimiter="\t")
         ]
+
+
+def read_stretches(corpus: dict[str, Source]) -> list[list[Label]]:
+    """Whole traces, or long parts of them, in which every sentence was read. The file lists those that got a letter."""
+    stretches = []
+    with (LABELS / "stretches.tsv").open(encoding="utf-8") as file:
+        for row in csv.DictReader(file, delimiter="\t"):
+            letters = {int(start): each for start, each in re.findall(r"(\d+)=(\w+)", row["marks"])}
+            inside = range(int(row["start"]), int(row["end"]))
+            spans = (span for span in sentence_spans(corpus[row["trace"]].text) if span[0] in inside)
+            stretches.append([Label(row["trace"], start, end, letters.get(start, "")) for start, end in spans])
+    return stretches
 
 
 def sentences_of(source: Source) -> dict[tuple[int, int], str]:

@@ -7,11 +7,11 @@ import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import starmap
+from itertools import chain, starmap
 from pathlib import Path
 
 import numpy as np
-from corpus import LETTERS, Source, read_corpus, read_labels, sentences_of
+from corpus import LETTERS, Source, read_corpus, read_labels, read_stretches, sentences_of
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
@@ -21,8 +21,8 @@ from grpo_env.evals.detectors.features import features as features_of
 
 FOLDS = 5
 FEWEST_PROBLEMS = 3  # a feature of fewer would learn the problem, not the behaviour
-STRENGTH = 0.2  # scikit-learn's C
-WRITTEN_WEIGHT, POSITIVE_WEIGHT, KINDS_BOOST = 0.2, 2.0, 1.5
+STRENGTH = 0.1  # scikit-learn's C
+WRITTEN_WEIGHT, POSITIVE_WEIGHT, KINDS_BOOST = 0.4, 2.0, 1.5
 LEAST_WEIGHT_KEPT = 0.04
 
 
@@ -32,21 +32,26 @@ class Example:
     features: set[str]
     letters: str
     problem: str
-    origin: str  # random, unsure or written
+    origin: str  # stretches, random, unsure or written
+    readings: int = 1  # how many labellings of this sentence there are, each of which is an example
 
 
 def labelled(corpus: dict[str, Source]) -> Iterator[Example]:
     by_trace = defaultdict(list)
-    for origin in ("random", "unsure"):
-        for label in read_labels(origin):
+    drawn = {origin: read_labels(origin) for origin in ("random", "unsure")}
+    for origin, labels in {**drawn, "stretches": list(chain(*read_stretches(corpus)))}.items():
+        for label in labels:
             if corpus[label.trace].part == "train":
                 by_trace[label.trace].append((label, origin))
     for trace, labels in by_trace.items():
         sentences = sentences_of(source := corpus[trace])
         features = dict(zip(sentences, starmap(features_of, with_neighbours(list(sentences.values()))), strict=True))
+        readings = Counter(label.start for label, _ in labels)
         for label, origin in labels:
             place = label.start, label.end
-            yield Example(sentences[place], features[place], label.letters, source.problem, origin)
+            yield Example(
+                sentences[place], features[place], label.letters, source.problem, origin, readings[label.start]
+            )
 
 
 def written(neighbours: Sequence[str]) -> Iterator[Example]:
@@ -76,7 +81,7 @@ class Design:
         self.matrix = sparse.diags_array(damping(np.array([len(e.features) for e in examples]))) @ self._present
         copies = Counter(example.text for example in examples)
         self._weights = np.array(
-            [(WRITTEN_WEIGHT if e.origin == "written" else 1) / copies[e.text] ** 0.5 for e in examples]
+            [(WRITTEN_WEIGHT if e.origin == "written" else 1) / (copies[e.text] * e.readings) ** 0.5 for e in examples]
         )
         self._boost = np.array([KINDS_BOOST if any(kind in name for kind in KINDS) else 1 for name in self.names])
 
@@ -84,7 +89,9 @@ class Design:
         """A feature is scaled by how unevenly it falls on the two sides, so that telling ones are held back least."""
         inside, outside = (self._present[rows & side].sum(0) + 1 for side in (truth, ~truth))
         scale = (np.abs(np.log(inside / inside.sum() / (outside / outside.sum()))) + 0.2) * self._boost
-        model = LogisticRegression(C=STRENGTH, solver="liblinear", intercept_scaling=10, random_state=0)
+        model = LogisticRegression(
+            C=STRENGTH, solver="liblinear", dual=True, tol=0.05, intercept_scaling=3, random_state=0
+        )
         weights = self._weights * np.where(truth, POSITIVE_WEIGHT, 1)
         model.fit(self.matrix[rows] @ sparse.diags_array(scale), truth[rows], sample_weight=weights[rows])
         fitted = model.coef_[0] * scale
@@ -114,8 +121,7 @@ def main() -> None:
         for fold in range(FOLDS):
             weights, bias = design.fit(truth, folds != fold)
             margins[folds == fold] = design.matrix[folds == fold] @ weights + bias
-        # Random sentences show how common a class is. Self-correction is too rare among them to set a threshold by.
-        judged = origins != "written" if name == "self_correction" else origins == "random"
+        judged = origins == "stretches"  # these show how common a class is
         threshold, f1 = best_threshold(margins[judged], truth[judged])
         print(f"  {name:16}{f1:.2f} at {threshold:+.2f}, from {truth[judged].sum()} positives")
         weights, bias = design.fit(truth, folds >= 0)

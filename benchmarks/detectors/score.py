@@ -1,16 +1,20 @@
-"""Scores the detectors on the test part of the labels, and writes the error that reports give beside each rate."""
+"""Scores the detectors on the test part of the labels, and writes the error that reports allow for."""
 
 import argparse
+import dataclasses
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
-from corpus import LETTERS, Label, Source, read_corpus, read_labels, read_rows, sentences_of
+import numpy as np
+from corpus import LETTERS, Label, Source, read_corpus, read_labels, read_rows, read_stretches
 
 from grpo_env.evals.detectors import reasoning
-from grpo_env.evals.detectors.classifier import KNOWN_ERROR
+from grpo_env.evals.detectors.known_error import KNOWN_ERROR, KnownError
 from grpo_env.evals.detectors.surface import r1_words
+from grpo_env.evals.statistics.estimates import Ratio
 
 PASSAGE = 3  # sentences
 Pairs = Sequence[tuple[bool, bool]]  # what was said, and what is true
@@ -27,44 +31,31 @@ def cell(pairs: Pairs) -> str:
     return f"{precision:.2f} / {recall:.2f} / {f1:.2f} ({sum(true for _, true in pairs)} of {len(pairs):,})"
 
 
-def has(label: Label, name: str) -> bool:
-    return bool(set(label.letters) & set(LETTERS[name]))
+def judged(source: Source, stretch: Sequence[Label], name: str) -> list[tuple[bool, bool]]:
+    starts = {span.start for span in getattr(reasoning, name)(source.text)}
+    return [(label.start in starts, label.shows(name)) for label in stretch]
 
 
-def stretches(corpus: dict[str, Source], origin: str, part: str) -> Iterator[list[Label]]:
-    """Runs of labelled sentences that follow each other in a trace."""
-    by_trace = defaultdict(list)
-    for label in read_labels(origin):
-        if corpus[label.trace].part == part:
-            by_trace[label.trace].append(label)
-    for trace, labels in by_trace.items():
-        place = {start: at for at, (start, _) in enumerate(sentences_of(corpus[trace]))}
-        runs = defaultdict(list)
-        for rank, label in enumerate(sorted(labels, key=lambda label: label.start)):
-            runs[place[label.start] - rank].append(label)
-        yield from runs.values()
+def either(pairs: Pairs) -> tuple[bool, bool]:
+    return any(said for said, _ in pairs), any(true for _, true in pairs)
 
 
-def score_labels(corpus: dict[str, Source], part: str) -> dict[str, dict[str, float]]:
-    pairs = defaultdict(list)
-    for origin in ("random", "unsure"):
-        for run in stretches(corpus, origin, part):
-            source = corpus[run[0].trace]
-            for name in LETTERS:
-                detect = getattr(reasoning, name)
-                starts = {span.start for span in detect(source.text)}
-                own = [(label.start in starts, has(label, name)) for label in run]
-                pairs[name, f"{origin} sentences"] += own
-                if origin == "random" and source.is_chinese:
-                    pairs[name, "… in Chinese"] += own
-                for at in range(0, len(run) - PASSAGE + 1, PASSAGE) if origin == "random" else ():
-                    passage = run[at : at + PASSAGE]
-                    said = bool(detect(source.text[passage[0].start : passage[-1].end]))
-                    pairs[name, "random passages"].append((said, any(has(label, name) for label in passage)))
-    for (name, kind), found in sorted(pairs.items(), key=lambda item: list(LETTERS).index(item[0][0])):
-        print(f"  {name:16}{kind:18}{cell(found)}")
-    errors = {name: precision_and_recall(pairs[name, "random sentences"]) for name in LETTERS}
-    return {name: {"precision": round(p, 2), "recall": round(r, 2)} for name, (p, r) in errors.items()}
+def score_behaviour(name: str, sources: Sequence[Source], traces: Sequence[Pairs]) -> KnownError:
+    sentences = list(chain(*traces))
+    kinds = defaultdict(list, sentences=sentences)
+    for source, own in zip(sources, traces, strict=True):
+        kinds[f"… of {'Chinese' if source.is_chinese else source.family}"] += own
+        kinds["passages"] += [either(own[at : at + PASSAGE]) for at in range(0, len(own), PASSAGE)]
+    for kind, pairs in {**kinds, "whole traces": list(map(either, traces))}.items():
+        print(f"  {name:16}{kind:14}{cell(pairs)}")
+    marked, true = np.array([np.sum(own, 0) for own in traces], float).T
+    problems = np.unique([source.problem for source in sources], return_inverse=True)[1]
+    factor = Ratio.of(problems.astype(float), true, marked).estimate()
+    corrected = 1 - np.mean((1 - factor.value) ** marked)
+    print(
+        f"  {name:16}in {np.mean(true > 0):.1%} of traces: {np.mean(marked > 0):.1%} marked, {corrected:.1%} corrected"
+    )
+    return KnownError(*(round(each, 3) for each in (*precision_and_recall(sentences), factor.low, factor.high)))
 
 
 def score_passages(data: Path) -> None:
@@ -79,11 +70,11 @@ def score_passages(data: Path) -> None:
             print(f"  {stratum or 'all':12}{name:16}{ours}; the R1 word list {theirs}")
 
 
-def score_agreement() -> None:
-    first = {(label.trace, label.start): label for name in ("random", "unsure") for label in read_labels(name)}
-    both = [(second, first[second.trace, second.start]) for second in read_labels("second-pass")]
+def score_agreement(stretches: Sequence[Sequence[Label]]) -> None:
+    first = {(label.trace, label.start): label for label in chain(*stretches)}
+    both = [(each, first[place]) for each in read_labels("random") if (place := (each.trace, each.start)) in first]
     for name in LETTERS:
-        print(f"  {name:16}{cell([(has(one, name), has(other, name)) for one, other in both])}")
+        print(f"  {name:16}{cell([(one.shows(name), other.shows(name)) for one, other in both])}")
 
 
 def main() -> None:
@@ -91,12 +82,16 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder that holds traces/")
     parser.add_argument("--part", choices=("test", "train"), default="test", help="train writes nothing")
     args = parser.parse_args()
+    corpus = read_corpus(args.data)
+    stretches = [each for each in read_stretches(corpus) if corpus[each[0].trace].part == args.part]
+    sources = [corpus[each[0].trace] for each in stretches]
+    traces = [{name: judged(*pair, name) for name in LETTERS} for pair in zip(sources, stretches, strict=True)]
     print(f"precision / recall / F1 (positives of all)\nthe {args.part} part:")
-    errors = score_labels(read_corpus(args.data), args.part)
-    print("the second, blind pass against the first:")
-    score_agreement()
+    errors = {name: score_behaviour(name, sources, [each[name] for each in traces]) for name in LETTERS}
+    print("another, blind labelling of some of the same sentences:")
+    score_agreement(stretches)
     if args.part == "test":
-        KNOWN_ERROR.write_text(json.dumps(errors, indent=1) + "\n")
+        KNOWN_ERROR.write_text(json.dumps(errors, indent=1, default=dataclasses.asdict) + "\n")
         print("traces/passages.jsonl:")
         score_passages(args.data)
 

@@ -1,4 +1,4 @@
-"""How many traces of 10,000 characters `analyze` reads in a second of CPU, and its memory at ten times as many."""
+"""How many traces of 10,000 characters `analyze` reads in a second on all cores, and its memory at ten times as many."""
 
 import argparse
 import itertools
@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from corpus import read_rows
@@ -15,14 +16,15 @@ LENGTH = 10_000
 
 
 def analyze(rows: list[dict[str, str]], count: int, folder: Path) -> tuple[float, float]:
-    """Seconds of CPU, with its workers', and peak MB."""
+    """Seconds, and the peak MB of any one process."""
     with (path := folder / "traces.jsonl").open("w") as file:
         for number, row in enumerate(itertools.islice(itertools.cycle(rows), count)):
             file.write(json.dumps(row | {"completion": f"{number}. {row['completion']}"}) + "\n")
     command = [sys.executable, "-m", "grpo_env", "analyze", path, "--out", folder / f"{count}.jsonl"]
+    started = time.perf_counter()
     _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL).pid, 0)
     assert status == 0
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e3
+    return time.perf_counter() - started, usage.ru_maxrss / 1e3
 
 
 def main() -> None:
@@ -44,8 +46,8 @@ def main() -> None:
     ]
     for name, rows in {f"real ({len(real)} different)": real, "with 140 answers each": wavering}.items():
         with tempfile.TemporaryDirectory() as folder:
-            (few, small), (many, large) = (analyze(rows, count, Path(folder)) for count in (300, 3000))
-        print(f"{name}: {2700 / (many - few):.0f} a second after starting; {small:.0f} MB, then {large:.0f} MB")
+            (_, small), (many, large) = (analyze(rows, count, Path(folder)) for count in (300, 3000))
+        print(f"{name}: {3000 / many:.0f} a second; {small:.0f} MB, then {large:.0f} MB")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 KNOWN_ERROR = Path(__file__).with_name("known_error.json")
-LEAST_F1 = 0.6
 
 
 @dataclass(frozen=True)
@@ -26,10 +25,6 @@ class KnownError:
     @property
     def f1(self) -> float:
         return 2 * self.precision * self.recall / (self.precision + self.recall)
-
-    @property
-    def is_weak(self) -> bool:
-        return self.f1 < LEAST_F1
 
 
 @functools.cache

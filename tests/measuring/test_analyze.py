@@ -94,3 +94,8 @@ def test_a_failure_of_the_judge_is_never_read_as_absent(answer):
 
 def test_words_without_a_judge_are_refused(cli, write):
     cli("analyze", write("a.jsonl", ROWS), "--behaviour", GIVES_UP).assert_refused("--judge URL")
+
+
+def test_a_weak_detector_is_off_by_default_and_carries_no_finding():
+    assert "search_by_trial" not in grpo_env.analyze(ROWS).rows[0]["behaviours"]
+    assert grpo_env.analyze(ROWS, behaviour="search_by_trial")["search_by_trial"].outcome == "unreliable detector"
