@@ -34,6 +34,8 @@ class Retry(Wrapper):
         return reward and self._discounted(reward, episode)
 
     def _discounted(self, reward: Reward, episode: Episode) -> Reward:
-        if reward.score is None or reward.score <= 0:
+        if reward.score is None or reward.score <= 0 or (retries := len(episode.tries) - 1) < 1:
             return reward
-        return dataclasses.replace(reward, score=reward.score * self.discount ** max(0, len(episode.tries) - 1))
+        why = f"{reward.score:g} × retry.discount {self.discount:g} for each retry"
+        reason = f"{reward.reason}; {why}" if reward.reason else why
+        return dataclasses.replace(reward, score=reward.score * self.discount**retries, reason=reason)

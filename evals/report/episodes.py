@@ -1,7 +1,6 @@
 """A group of traces as the plain data that the page's browser draws."""
 
 import bisect
-import hashlib
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -53,18 +52,10 @@ def teaches(traces: Sequence[Rollout]) -> bool:
     return len(outcomes - {None}) > 1
 
 
-def task_id(trace: Rollout) -> str:
-    """What names its task at every step. A file's ids may be row numbers, so without `task_id` it is a digest."""
-    if trace.environment:
-        return str(trace.task.id)
-    digest = hashlib.sha256(trace.problem.encode(errors="replace")).hexdigest()
-    return str(trace.task.get("task_id", "")) or digest[:10]
-
-
 def group_view(traces: Sequence[Rollout]) -> Group:
     first = traces[0]
     return {
-        "task": task_id(first),
+        "task": first.lasting_id,
         "step": first.step,
         "heldOut": first.split == "eval",
         "teaches": teaches(traces),

@@ -16,6 +16,7 @@ LONGEST_PROMPT = 160
 @dataclass
 class TaskHistory:
     id: str
+    lasting_id: str  # by which the report finds its replies
     prompt: str  # its opening
     is_held_out: bool
     verdicts: dict[int, list[int]] = field(default_factory=dict)  # by step: how many were right, of how many
@@ -48,7 +49,7 @@ class TaskHistories:
         problem = problem_hash(trace)
         if problem not in self.by_problem:
             prompt = one_line(trace.task.text, LONGEST_PROMPT)
-            self.by_problem[problem] = TaskHistory(trace.task.id, prompt, trace.split == "eval")
+            self.by_problem[problem] = TaskHistory(trace.task.id, trace.lasting_id, prompt, trace.split == "eval")
         counts = self.by_problem[problem].verdicts.setdefault(trace.step or 0, [0, 0])
         counts[0] += trace.reward.correct
         counts[1] += 1

@@ -17,7 +17,11 @@ def as_text(summary: Summary) -> Iterator[str]:
         left_out = f", without {summary.without_verdict:,} that have no verdict" if summary.without_verdict else ""
         yield f"  {'accuracy':<17}{_before_and_after(*summary.accuracy)}{change}{left_out}"
     yield from (_finding(found, summary.unit) for found in summary.findings)
-    yield "revisions: " + ", ".join(f"{summary.revisions.get(name, 0):,} {name}" for name in REVISIONS)
+    yield (
+        "revisions: "
+        + ", ".join(f"{summary.revisions.get(name, 0):,} {name}" for name in REVISIONS)
+        + ", as the text states them"
+    )
     for name, estimate in summary.pass_rates.items() if len(summary.pass_rates) > 1 else ():
         change = f": {points(summary.pass_rate_changes[name])}" if name in summary.pass_rate_changes else ""
         yield f"{name} {_before_and_after(summary.pass_rates_at_start.get(name), estimate)}{change}"

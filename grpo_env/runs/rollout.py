@@ -1,5 +1,6 @@
 """A rollout: an episode with its reward, and all else that is known of it."""
 
+import hashlib
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -65,6 +66,14 @@ class Rollout:
         task = self.task
         lasting_id = task.id if self.environment else str(task.get("task_id", ""))  # a file's ids may be row numbers
         return "\0".join((task.text or task.id, task.answer_text, lasting_id))
+
+    @property
+    def lasting_id(self) -> str:
+        """What names its task at every step. A file's ids may be row numbers, so without `task_id` it is a digest."""
+        if self.environment:
+            return str(self.task.id)
+        digest = hashlib.sha256(self.problem.encode(errors="replace")).hexdigest()
+        return str(self.task.get("task_id", "")) or digest[:10]
 
     @property
     def counts(self) -> bool:

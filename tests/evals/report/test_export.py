@@ -1,4 +1,5 @@
 import csv
+import re
 from xml.etree import ElementTree
 
 import pytest
@@ -34,7 +35,9 @@ def test_tables_hold_the_figures_and_text_stays_text(cli, traces, tmp_path):
     assert [(row["step"], float(row["value"])) for row in curve] == [("0", 0.25), ("10", 0.5), ("20", 0.5)]
     page = (tmp_path / "report.html").read_text()
     assert all(f"{status.capitalize()}: 6" in page for status in COURSES)
-    assert "task=learned-0" in page
+    links = re.findall(r"task=(\w+)", page)
+    assert len(links) == 24
+    assert all(f'"{link}"' in page for link in links)
 
 
 def test_each_figure_stands_alone_with_its_axes_and_its_key(cli, traces, tmp_path):

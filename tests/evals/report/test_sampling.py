@@ -1,7 +1,7 @@
 import json
 
 from grpo_env.environments.episode import Episode
-from grpo_env.evals.report import episodes, sampling
+from grpo_env.evals.report import sampling
 from grpo_env.runs.rollout import Rollout
 from grpo_env.task import Task
 
@@ -38,6 +38,6 @@ def test_where_not_all_tasks_fit_it_keeps_both_ends_of_as_many_as_do():
 
 def test_a_task_in_a_file_keeps_its_id_though_its_row_number_changes():
     first, again, other = (
-        episodes.task_id(Rollout(Episode(Task(str(row), prompt), ["4"]))) for row, prompt in enumerate("PPQ")
+        Rollout(Episode(Task(str(row), prompt), ["4"])).lasting_id for row, prompt in enumerate("PPQ")
     )
     assert first == again != other
