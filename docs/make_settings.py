@@ -4,7 +4,9 @@ import inspect
 from collections.abc import Iterator
 
 from grpo_env.cli.flags import placeholder
-from grpo_env.environments.settings import EnvironmentSettings
+from grpo_env.environments.settings import EnvironmentSettings, RubricSettings
+from grpo_env.evals.settings import SubjectSettings
+from grpo_env.measuring.analyze import AnalysisSettings
 from grpo_env.registry.binding import option_names, parameters
 from grpo_env.registry.hooks import Kind
 from grpo_env.registry.host import PluginHost
@@ -38,9 +40,11 @@ def row(*cells: str) -> str:
     return "| " + " | ".join(" ".join(cell.split()).replace("|", "\\|").replace("<", "&lt;") for cell in cells) + " |"
 
 
-def settings_table(title: str, settings: type[Settings]) -> Iterator[str]:
+def settings_table(title: str, settings: type[Settings], without: type[Settings] = Settings) -> Iterator[str]:
     yield f"## {title}\n\n| Setting | Takes | Default | Meaning |\n|---|---|---|---|"
     for name, field in settings.model_fields.items():
+        if name in without.model_fields:
+            continue
         takes = {"N": "integer", "X": "number", "TEXT": "text"}.get(shown := placeholder(field), shown)
         takes = "true, false" if field.annotation is bool else takes.replace("|", ", ")
         has_default = field.default_factory is None and field.default is not None
@@ -71,4 +75,8 @@ def options_table() -> Iterator[str]:
 if __name__ == "__main__":
     environment = settings_table("Environment: arguments of `make`", EnvironmentSettings)
     training = settings_table("Training: arguments of `GRPOConfig`", GRPOConfig)
-    print(OPENING, *environment, *training, *options_table(), VARIABLES, sep="\n")
+    subject = settings_table("Evaluation: further arguments of `evaluate`", SubjectSettings)
+    analysis = settings_table(
+        "Analysis: arguments of `analyze`, beside the verifier's", AnalysisSettings, RubricSettings
+    )
+    print(OPENING, *environment, *training, *subject, *analysis, *options_table(), VARIABLES, sep="\n")

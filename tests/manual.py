@@ -66,6 +66,8 @@ def model_or_judge():
         if first["role"] == "user" and (asked := re.search(r"What is ([\d+\-*/ ]+)", last)):
             tries[last] += 1
             return f"It is {int(calculator(asked[1])) + tries[last] % 2}."
-        return json.dumps({"score": 0.5, "reason": "Fair.", "reflection": False, "self_correction": False})
+        return json.dumps(
+            {"score": 0.5, "reason": "Fair.", "reflection": False, "self_correction": False, "sentences": []}
+        )
 
     return respond

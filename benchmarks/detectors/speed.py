@@ -1,4 +1,4 @@
-"""How many traces of 10,000 characters `analyze` reads in a second on all cores, and its memory at ten times as many."""
+"""How many traces of 10,000 characters `analyze` reads in a second, and its memory at ten times as many."""
 
 import argparse
 import itertools

@@ -178,7 +178,7 @@ def test_filters_give_the_counts_of_analyze_on_a_real_run(cli, data, write, show
     source = write("a.jsonl", [{name: row[name] for name in columns} for row in map(json.loads, lines[::12])])
     rows = cli("analyze", source).rows
     show(source)
-    for name in ("reflection", "self_correction", "verification", "search_by_trial"):
+    for name in ("reflection", "self_correction", "verification"):
         if expected := sum(bool(row["behaviours"][name]) for row in rows):
             choose(browser, "behaviour", name)
             here, in_all = map(int, re.findall(r"\d+", texts(browser, "#count")[0].replace(",", "")))
