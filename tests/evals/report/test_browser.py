@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 import pytest
 
 from grpo_env.evals.report.page import write_report
-from grpo_env.evals.report.section import run_section
+from grpo_env.evals.report.section import recorded_section
 from grpo_env.runs.folder import Run
 from tests.needs import ROOT, eventually, need
 
@@ -100,7 +100,7 @@ def show_marked(browser, tmp_path):
         first.write_text(json.dumps(row) + "\n")
         for file in others:
             file.unlink()
-        write_report([run_section(Run(run), [])], tmp_path / "shown.html")
+        write_report([recorded_section(Run(run), [])], tmp_path / "shown.html")
         browser.get((tmp_path / "shown.html").as_uri())
 
     return open_report
