@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from grpo_env.evals.detectors.reasoning import reflection
 from grpo_env.evals.detectors.sentences import sentence_spans
+from grpo_env.evals.detectors.values import is_respelled
 from grpo_env.replies import boxes, without_end_token
 
 CLOSING = 400  # characters at the end of a trace, in which its last answer stands
@@ -75,7 +76,7 @@ def first_and_last(text: str) -> tuple[Answer, Answer] | None:
         *_earlier_answers(text, sentences, last),
     ]
     first = min((answer for answer in earlier if answer.at < last.at), default=None)
-    return (first, last) if first and not _is_respelled(first.value, last.value) else None
+    return (first, last) if first and not is_respelled(first.value, last.value) else None
 
 
 def _last_answer(text: str, sentences: list[tuple[int, str]], fields: list[Answer]) -> Answer | None:
@@ -168,14 +169,3 @@ def _subject(sentence: str) -> frozenset[str]:
 def _digits(text: str) -> list[str]:
     plain = re.sub(r"(?<=\d)(?:,|\{,\}|,\\!)(?=\d{3})|\.0+\b", "", text)
     return sorted(re.findall(r"\d+(?:\.\d*[1-9])?", plain))
-
-
-def _is_respelled(first: str, last: str) -> bool:
-    """Whether two answers may be one, in a way that a verifier can miss: rounded, part of a list, or same digits."""
-    if _NUMBER.fullmatch(first) and _NUMBER.fullmatch(last) and first.startswith("-") != last.startswith("-"):
-        return False
-    is_rounded = bool(re.search(r"\d\.\d", first)) != bool(re.search(r"\d\.\d", last)) and not (
-        first.isdigit() or last.isdigit()
-    )
-    is_one_of_several = first in re.split(r",\s+", last)
-    return is_one_of_several or is_rounded or (bool(_digits(first)) and _digits(first) == _digits(last))
