@@ -1,6 +1,6 @@
 import pytest
 
-from grpo_env.evals.detectors.answers import first_and_last
+from grpo_env.evals.detectors.answers import first_and_last, seems_cut_off
 from grpo_env.evals.detectors.values import is_respelled
 
 DOUBT = "Wait, I made a mistake."
@@ -38,3 +38,74 @@ def test_spellings_of_one_value_are_one_answer(first, last):
 
 def test_a_fraction_turned_over_is_a_revision():
     assert values(f"The answer is 2/3. {DOUBT} The answer is 3/2.") == ("2/3", "3/2")
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        "So the pond holds 15 fish.",  # fewer words than the closing sentence
+        "That means the pond holds 15 fish.",
+        "So the pond holds 15 fish, but is that all?",
+        "So the pond holds 15 fish because each net has 5.",
+        "So the fish in the pond are15.",
+        "So 15 is the correct answer.",
+        "The answer would be 15.",
+        "If each net is full, that is a lot. Earlier I thought the pond would hold 15 fish.",
+    ],
+)
+def test_an_answer_in_prose_is_found(first):
+    assert values(f"{first} {DOUBT} Therefore, the pond holds \\boxed{{12}} fish now.") == ("15", "12")
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        "So the net holds 15 crabs.",  # of something else
+        "So the pond holds 15 fish before the heron comes.",
+        "So the pond holds 15 fish. Then a heron eats three.",
+        "So the fish in the pond are 20 - 8.",  # not yet worked out
+        "So the fish in the pond are 3n.",
+        "Suppose that no heron comes. Then the answer would be 15.",
+        "So the pond holds 15 fish, and the pond holds 12 now.",
+    ],
+)
+def test_a_value_on_the_way_or_under_a_supposition_is_no_answer(sentences):
+    assert values(f"{sentences} {DOUBT} Therefore, the pond holds \\boxed{{12}} fish now.") is None
+
+
+def test_a_value_that_the_final_working_uses_is_no_answer():
+    assert values(f"So Ann swam 7 laps. {DOUBT} No matter. 7 + 5 = 12. So Ann and Bo swam \\boxed{{12}} laps.") is None
+
+
+def test_a_trace_that_returns_to_its_first_answer_has_not_revised_it():
+    assert values(f"So the pond holds 12 fish. {DOUBT} The answer is 15. {DOUBT} So the pond holds 12 fish.") is None
+
+
+def test_one_answer_in_two_units_is_no_revision():
+    assert values(f"The answer is 2 hours. {DOUBT} It asks for minutes. It takes \\boxed{{120}} minutes.") is None
+
+
+def test_a_plan_that_ends_the_thinking_is_no_answer():
+    assert values("<think>Finally, I'll add the rent for 3 years.</think>\\boxed{900}") is None
+
+
+@pytest.mark.parametrize(
+    "closing",
+    ["**Answer:** Tom could buy 12 more pens.", "**Final Answer**\n12", "Each of the 5 boxes takes **12** pens."],
+)
+def test_a_last_answer_is_found_under_a_heading_or_in_bold(closing):
+    assert values(f"The answer is 15. {DOUBT}\n\n{closing}") == ("15", "12")
+
+
+@pytest.mark.parametrize("closing", ["12", "Tom has 12 pens."])
+def test_a_long_trace_that_ends_under_an_answer_heading_is_not_cut_off(closing):
+    assert not seems_cut_off("We add one more pen. " * 300 + f"\n\n**Final Answer**\n{closing}")
+
+
+@pytest.mark.parametrize("value", ["1/0", "9" * 5000, "1e999", "\\frac{}{}"])
+def test_a_malformed_answer_raises_nothing(value):
+    values(f"The answer is \\boxed{{{value}}}. {DOUBT} So it is 3. {DOUBT} The answer is \\boxed{{{value}1}}.")
+
+
+def test_dollars_and_then_cents_are_no_revision():
+    assert values(f"The answer is $0.45. {DOUBT} It asks for cents. A pen costs \\boxed{{45}} cents.") is None
