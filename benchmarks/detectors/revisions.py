@@ -1,9 +1,10 @@
-"""The revision detector against model-labelled traces: the corpus's math traces, and traces/revisions.jsonl."""
+"""The revision detector against model-labelled traces: those that it was tuned on, and those set aside."""
 
 import argparse
 import csv
-import re
+import zlib
 from pathlib import Path
+from typing import Any
 
 from corpus import LABELS, read_rows
 
@@ -14,11 +15,15 @@ from grpo_env.runs.annotation import Annotation
 from grpo_env.runs.rollout import Rollout
 
 GOLDS = {"xling_math": "math500", "xling_zh": "gsm8k_test"}  # these traces name a row of the set, and hold no answer
+RUN = "r1_distill_math500"
+SET_ASIDE_SHARE_OF_PUZZLES = 0.7
+
+Row = dict[str, Any]
 
 
-def annotate(texts: list[str], golds: list[str]) -> list[Annotation]:
-    traces = [Rollout(Episode(Task(answer=gold), [text])) for text, gold in zip(texts, golds, strict=True)]
-    with Rubric("math") as rubric:
+def annotate(rows: list[Row], verifier: str) -> list[Annotation]:
+    traces = [Rollout(Episode(Task(answer=row["answer"]), [row["completion"]])) for row in rows]
+    with Rubric(verifier) as rubric:
         return Analyst(PluginHost()).annotate(traces, rubric.correctness.score)
 
 
@@ -26,38 +31,71 @@ def is_flag(found: Annotation) -> bool:
     return found.revision not in ("none", "unknown")
 
 
-def corpus(data: Path, shows_set_aside: bool) -> None:
-    """Traces with an odd number are set aside: they were not read until they had been scored once."""
-    with (LABELS / "revisions.tsv").open(encoding="utf-8") as file:
-        labels = {row["trace"]: row["label"] for row in csv.DictReader(file, delimiter="\t")}
+def read_labels(name: str) -> dict[str, str]:
+    with (LABELS / f"{name}.tsv").open(encoding="utf-8") as file:
+        return {row["trace"]: row["label"] for row in csv.DictReader(file, delimiter="\t")}
+
+
+def report(name: str, rows: list[Row], verifier: str, labels: dict[str, str]) -> None:
+    found = {row["id"]: each for row, each in zip(rows, annotate(rows, verifier), strict=True)}
+    flags = {trace for trace, each in found.items() if is_flag(each)}
+    real = {trace for trace in found if labels.get(trace) == "revised"}
+    print(
+        f"{name}: {len(found)} traces, {len(found.keys() & labels.keys())} labelled; "
+        f"{len(flags & real)} of {len(flags)} flags real, {len(flags & real)} of {len(real)} revisions found"
+    )
+    if found.keys() <= labels.keys():
+        cut_off = {trace for trace in found if labels[trace] == "unknown"}
+        unknown = {trace for trace, each in found.items() if each.revision == "unknown"}
+        print(
+            f"    {len(cut_off & unknown)} of {len(cut_off)} cut-off ones unknown, and {len(unknown - cut_off)} others"
+        )
+    for trace in sorted(flags ^ real):
+        label = labels.get(trace, "not labelled")
+        print(f"    {trace}: {label}, but {found[trace].revision} {list(found[trace].revised_answers)}")
+
+
+def tuned(data: Path) -> None:
+    """The corpus's math traces. Each is labelled, and the detector was tuned on them."""
+    labels = read_labels("revisions")
     sets = {kind: read_rows(data / "math" / f"{name}.jsonl") for kind, name in GOLDS.items()}
     rows = [row for row in read_rows(data / "traces" / "unlabelled.jsonl") if row["id"] in labels]
-    golds = [
-        row.get("answer") or sets[row["id"].partition("-")[0]][int(row["source"].partition("#")[2])]["answer"]
-        for row in rows
-    ]
-    found = annotate([row["completion"] for row in rows], [re.sub(r"(?s).*#### ", "", gold) for gold in golds])
-    for name, parity in {"read": 0, "set aside": 1}.items() if shows_set_aside else [("read", 0)]:
-        part = {row["id"]: each for row, each in zip(rows, found, strict=True) if int(row["id"][-1]) % 2 == parity}
-        flags = {trace for trace, each in part.items() if is_flag(each)}
-        real, cut = ({trace for trace in part if labels[trace] == label} for label in ("revised", "unknown"))
-        unknown = {trace for trace, each in part.items() if each.revision == "unknown"}
-        print(
-            f"{name}: {len(part)} traces, {len(flags & real)} of {len(flags)} flags real, {len(flags & real)} of "
-            f"{len(real)} found; {len(cut & unknown)} of {len(cut)} cut-off ones unknown, "
-            f"and {len(unknown - cut)} others"
-        )
-        for trace in sorted(flags ^ real):
-            print(f"    {trace}: labelled {labels[trace]}, {part[trace].revision} {list(part[trace].revised_answers)}")
+    for row in rows:
+        gold = row.get("answer") or sets[row["id"].partition("-")[0]][int(row["source"].partition("#")[2])]["answer"]
+        row["answer"] = gold.rpartition("#### ")[2]
+    report("tuned, math", rows, "math", labels)
+
+
+def set_aside(data: Path) -> None:
+    """Traces that were not read until tuning had ended.
+
+    Only those with a cue (a phrase that admits an error, several stated answers) or with a flag are labelled. A
+    revision with neither is not counted, so the share found is an upper bound.
+    """
+    labels = read_labels("revisions-set-aside")
+    puzzles = list(filter(is_set_aside_puzzle, read_rows(data / "traces" / "unlabelled.jsonl")))
+    report("set aside, puzzles (other models and problems)", puzzles, "exact", labels)
+    run = read_rows(data / "traces" / "runs" / f"{RUN}.jsonl")
+    trained = [{**row, "id": f"{RUN}-{index}"} for index, row in enumerate(run) if row["step"] > 0]
+    report("set aside, math (the tuned model and problems, after GRPO)", trained, "math", labels)
+
+
+def is_set_aside_puzzle(row: Row) -> bool:
+    """Llama's traces on most of the problems. Tuning saw only other families, on the other problems."""
+    if not row["id"].startswith(("rg_code", "rg_puzzle")) or "llama" not in row["model"]:
+        return False
+    file, place = row["source"].split("#")
+    problem = f"{Path(file).name}#{place.partition('.')[0]}"
+    return zlib.crc32(problem.encode()) % 100 < 100 * SET_ASIDE_SHARE_OF_PUZZLES
 
 
 def hard_rows(data: Path) -> None:
     rows = read_rows(data / "traces" / "revisions.jsonl")
-    found = annotate([row["completion"] for row in rows], [row["answer"] for row in rows])
+    found = annotate(rows, "math")
     pairs = [(each, row["true_revision"]) for each, row in zip(found, rows, strict=True)]
     right, real = sum(each.revision == true for each, true in pairs), sum(true != "none" for _, true in pairs)
     invented = sum(is_flag(each) and true == "none" for each, true in pairs)
-    print(f"revisions.jsonl: {right} of {len(rows)} right, {invented} invented ({real} are revisions)")
+    print(f"tuned, revisions.jsonl: {right} of {len(rows)} right, {invented} invented ({real} are revisions)")
 
 
 if __name__ == "__main__":
@@ -65,5 +103,7 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path, help="the folder that holds traces/ and math/")
     parser.add_argument("--set-aside", action="store_true", help="also score the traces that are set aside")
     args = parser.parse_args()
-    corpus(args.data, args.set_aside)
+    tuned(args.data)
     hard_rows(args.data)
+    if args.set_aside:
+        set_aside(args.data)
