@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from grpo_env.evals.detectors.offered_answers import REJECTS, first_offer
 from grpo_env.evals.detectors.prose_answers import first_in_prose
 from grpo_env.evals.detectors.reasoning import reflection
 from grpo_env.evals.detectors.sentences import sentence_spans
@@ -21,11 +22,13 @@ LONG = 5000  # characters. A longer trace that neither ends its thinking nor mar
 
 _PROGRAM = re.compile(r"```(?:python|py)\n(?:(?!```).)*?^def (\w+).*?```", re.DOTALL | re.MULTILINE)
 # An answer in a place made for it: a JSON field, or `<answer>` tags.
-_FIELD = re.compile(r'"(?:final_)?answer"\s*:\s*(?:"([^"\n]{1,200})"|(-?[\d.]+))|<answer>\s*([^<]{1,400}?)\s*</answer>')
+_FIELD = re.compile(r'"(?:final_)?answer"\s*:\s*(?:"([^"\n]{1,200})"|(-?[\d.]+))|<answer>\s*+([^<]{1,2000}+)</answer>')
 _GIVES_ANSWER = re.compile(rf'{CALLS_ANSWER.pattern}|\\boxed\{{.*\}}|</?answer>|answer"|#### \S|final answer\*\*')
 _ENDS_SENTENCE = re.compile(r"(?:[.。!！}\]$\"]|\\\)|\w>|\S\*\*)\)?$")
 _REPLACES = re.compile(r"(?i)\W*(?:no|actually|oops|sorry|wait, no)\b")
-_REJECTS = re.compile(r"\W*is (?:incorrect|wrong|not (?:correct|valid|right))")
+# A field that only shows the format: `<answer>your answer here</answer>`.
+_PLACEHOLDER = re.compile(r"(?i)(?:\b|_)here\W*$|\b(?:your|final|the) answer\b|^\W+$")
+_ANNOUNCES = re.compile(r"(?i)final answer(?: is)?\W*$")
 _BOLD = re.compile(r"\*\*([^*\n]*\d[^*\n]*)\*\*(?!:)")
 _ANSWER_HEADING = re.compile(r"(?im)^\W*(?:final )?answer(?:\**:|\*\*)")
 
@@ -51,20 +54,22 @@ def seems_cut_off(text: str) -> bool:
     return is_unanswered or not _ENDS_SENTENCE.search(last_line)
 
 
-def first_and_last(text: str) -> tuple[Answer, Answer] | None:
+def first_and_last(text: str, question: str = "") -> tuple[Answer, Answer] | None:
     """None unless the trace's first answer and its last seem to be different values."""
     programs = list(_PROGRAM.finditer(text)) if "```py" in text else []
     versions = [Answer(each.start(), each[0], is_program=True) for each in programs if each[1] == programs[-1][1]]
     if len(versions) > 1:
         return (versions[0], versions[-1]) if versions[0].value != versions[-1].value else None
-    fields = [Answer(found.start(), next(filter(None, found.groups()))) for found in _FIELD.finditer(text)]
+    fields = [Answer(found.start(), next(filter(None, found.groups())).strip()) for found in _FIELD.finditer(text)]
     last = _last_answer(text, fields)
     if not last:
         return None
     earlier = [field for field in fields if _is_taken_back(text, field, last)]
     earlier += _boxed_answers(text, last)
-    if stated := first_in_prose(text, last.at, last.value):
+    if stated := first_in_prose(text, last.at, last.value, question):
         earlier.append(Answer(stated.start, stated.value))
+    if offered := first_offer(text, last.at, last.value, question):
+        earlier.append(Answer(offered.start, offered.value))
     first = min((answer for answer in earlier if answer.at < last.at), default=None)
     return (first, last) if first and not is_respelled(first.value, last.value) else None
 
@@ -91,9 +96,12 @@ def _closing_statements(text: str) -> Iterator[Answer]:
     for start, end in reversed(sentence_spans(text)[-2:]):
         sentence = text[start:end]
         is_conclusion = CALLS_ANSWER.search(sentence) or CONCLUDES.match(sentence) or _REPLACES.match(sentence)
-        if is_conclusion and (statement := read_statement(sentence, start)):
+        statement = read_statement(sentence, start)
+        if statement and is_conclusion:
             yield Answer(start, statement.value)
             return
+        if statement:
+            break  # the trace went on to another value, so the conclusion before it was a step
     yield from _marked_number(text)
 
 
@@ -112,13 +120,15 @@ def _marked_number(text: str) -> Iterator[Answer]:
 
 
 def _is_taken_back(text: str, field: Answer, last: Answer) -> bool:
-    """Small models put each step in `<answer>` tags, so a tagged value counts only if the trace then turns on it."""
+    """Small models put each step in `<answer>` tags, so one counts only if it is called final or is turned on."""
+    if _PLACEHOLDER.search(field.value):
+        return False
     if not text.startswith("<answer>", field.at):
         return True
     after = text[field.at : last.at].partition("</answer>")[2]
-    return bool(_REJECTS.match(after)) or any(
-        field.at < span.start < last.at for span in reflection(text) if span.kind != "verification"
-    )
+    if REJECTS.match(after) or _ANNOUNCES.search(text, max(0, field.at - 40), field.at):
+        return True
+    return any(field.at < span.start < last.at for span in reflection(text) if span.kind != "verification")
 
 
 def _boxed_answers(text: str, last: Answer) -> Iterator[Answer]:

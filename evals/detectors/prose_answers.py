@@ -9,6 +9,7 @@ import itertools
 import math
 import re
 
+from grpo_env.evals.detectors.question import Question, read_question
 from grpo_env.evals.detectors.reasoning import reflection
 from grpo_env.evals.detectors.sentences import sentence_spans
 from grpo_env.evals.detectors.statements import CONCLUDES, Statement, read_statement, subject_of
@@ -37,19 +38,22 @@ _UNIT = re.compile(
     r"[\d}][\s\\)*$]*(?:text\{ ?)?(second|minute|hour|day|week|month|year|inch|feet|yard|meter|mile|cent|dollar)"
 )
 _HUNDREDTHS = re.compile(r"cent|%")
+_LIST = re.compile(r"\d, +-?\d")
+_COMBINES = re.compile(r"[a-z] ?\+ ?[a-z]|remainder")
 _VARIABLE = re.compile(r"(?<![a-z\\])[a-z](?![a-z])")
 
 
-def first_in_prose(text: str, last_at: int, last_value: str) -> Statement | None:
+def first_in_prose(text: str, last_at: int, last_value: str, question: str) -> Statement | None:
     """The first sentence that answers the question. Its value may well be the last answer's."""
-    trace = _Trace(text, last_at, last_value)
+    trace = _Trace(text, last_at, last_value, read_question(question))
     return next(filter(None, itertools.starmap(trace.answer_in, trace.sentences)), None)
 
 
 class _Trace:
     """A trace up to its last answer, with what is needed to tell which of its sentences answer the question."""
 
-    def __init__(self, text: str, last_at: int, last_value: str) -> None:
+    def __init__(self, text: str, last_at: int, last_value: str, question: Question) -> None:
+        self.question = question
         self.text, self.last_at, self.last_value = text, last_at, last_value
         self.sentences = [(start, text[start:end]) for start, end in sentence_spans(text) if start <= last_at]
         self.thinking_ends = text.rfind("</think>")
@@ -72,11 +76,11 @@ class _Trace:
             return None
         if is_respelled(statement.value, self.last_value):
             is_answer = statement.is_called_answer or (is_pondered and self._is_on_subject(statement))
-        elif "\\boxed" in sentence or self._is_other_kind(statement, lower):
+        elif "\\boxed" in sentence or self._is_other_kind(statement, lower) or self._is_a_part(statement, lower):
             is_answer = False
         elif ends_thinking:
             is_answer = statement.is_called_answer or self._lacks_last_number(sentence)
-        elif not recalled and self._is_supposed(start, lower):
+        elif not recalled and (self._is_supposed(start, lower) or start > self._first_reached_at):
             is_answer = False
         elif statement.is_called_answer:
             is_answer = start < max(self.thinking_ends, self.last_reflection_ends)
@@ -94,10 +98,21 @@ class _Trace:
         return [subject for subject in subjects if subject]
 
     def _is_on_subject(self, statement: Statement) -> bool:
-        """Whether it is about what the last answer is about, and adds no word such as "before tax"."""
+        """Whether it shares the subject of the last answer and the question, and adds no word such as "before tax"."""
         own = statement.subject
         is_alike = any(len(own & other) >= LIKENESS * len(own | other) for other in self._subjects)
-        return is_alike and own <= frozenset().union(*self._subjects)
+        closing_words = frozenset().union(*self._subjects)
+        asked = closing_words & self.question.subject
+        return is_alike and own <= closing_words and (not asked or not asked.isdisjoint(own))
+
+    @functools.cached_property
+    def _first_reached_at(self) -> int:
+        """Where the trace first concludes on its last answer. Any other value after that is a detour."""
+        own = numerals(self.last_value)
+        if len(own) != 1 or len(own[0]) < 2 or own[0] in self.question.numbers:
+            return self.last_at  # such a number turns up by chance
+        reached = (start for start, each in self.sentences if CONCLUDES.match(each) and numerals(each)[-1:] == own)
+        return next(reached, self.last_at)
 
     def _pauses_after(self, start: int, end: int) -> bool:
         after = self.text[end : end + PAUSE].lower()
@@ -116,10 +131,19 @@ class _Trace:
         if _VARIABLE.search(statement.value) and NUMBER.fullmatch(self.last_value):
             return True
         own, last = as_number(statement.value), as_number(self.last_value)
+        if statement.value.endswith("%") and not _HUNDREDTHS.search(self.sentences[-1][1] + self.last_value):
+            return True
         if own and last and math.isclose(own * 100, last) and _HUNDREDTHS.search(closing):
             return True
         own_units, last_units = _UNIT.findall(lower), _UNIT.findall(closing)
         return bool(own_units and last_units) and own_units[-1] != last_units[-1]
+
+    def _is_a_part(self, statement: Statement, lower: str) -> bool:
+        """Whether the answer has yet to be made from it: a list before its sum, or m/n before "m + n"."""
+        if _LIST.search(statement.value) and as_number(self.last_value) is not None:
+            return True
+        is_combined = statement.value.isdigit() and (statement.is_called_answer or bool(_COMBINES.search(lower)))
+        return self.question.asks_to_combine and self.last_value.isdigit() and not is_combined
 
     def _lacks_last_number(self, sentence: str) -> bool:
         return bool(NUMBER.fullmatch(self.last_value)) and set(numerals(self.last_value)).isdisjoint(numerals(sentence))

@@ -45,7 +45,8 @@ def examine(trace: Rollout, language: Language | None) -> Change | Suspect:
         return Change("wrong_to_right" if trace.episode.tries[-1] else "wrong_to_wrong", tried)
     if language == "other":
         return Change("unknown")
-    return Suspect(trace, *answers) if (answers := first_and_last(text)) else Change("none")
+    answers = first_and_last(text, trace.task.text)
+    return Suspect(trace, *answers) if answers else Change("none")
 
 
 def settle(examined: Sequence[Change | Suspect], score: Scorer | None) -> list[Change]:

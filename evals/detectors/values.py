@@ -1,6 +1,9 @@
 """Tells whether two answers are one value in two spellings, in the ways that a verifier can miss."""
 
+import math
 import re
+
+from grpo_env.evals.detectors.arithmetic import work_out
 
 NUMBER = re.compile(r"-?\d+(?:,\d{3})*(?:\.\d+)?(?:/\d+)?")
 
@@ -11,6 +14,8 @@ _LATEX_FRACTION = re.compile(r"\\[dt]?frac\{(-?\d+)\}\{(\d+)\}")
 _DECORATION = re.compile(r"\\(?:text|mathrm)\{[^{}]*\}(?:\^\d)?|\^\{?\\circ\}?|\\[,;! ]|\\?[$%]|°")
 _PLAIN_NUMBER = re.compile(r"(?P<sign>-?)(?:(?P<whole>\d+) +(?=\d+/))?(?P<top>\d+(?:\.\d+)?)(?:/(?P<bottom>[1-9]\d*))?")
 _DECIMALS = re.compile(r"\d\.(\d*[1-9])")
+_JSON_KEY = re.compile(r"""["']\w+["']:""")
+_LAYOUT = re.compile(r"""[\s"'`]|^(?:\\text)?\{|[}.]$""")
 _DIVIDES = re.compile(r"/|frac")
 _SUPERSCRIPTS = str.maketrans({raised: f"^{digit}" for digit, raised in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")})
 
@@ -34,17 +39,34 @@ def as_number(value: str) -> float | None:
 
 def is_respelled(first: str, last: str) -> bool:
     """Whether two answers may be one: equal, rounded, part of a list, or formulas of the same numbers."""
+    first, last = _result(first), _result(last)
     first_number, last_number = as_number(first), as_number(last)
     if first_number is not None and last_number is not None:
-        return abs(first_number - last_number) <= max(_rounding(first), _rounding(last))
-    if first.replace(" ", "") == last.replace(" ", "") or first in re.split(r",\s+", last):
+        gap = abs(first_number - last_number)
+        is_made_whole = first_number > 1 and not first_number.is_integer() and last_number.is_integer() and gap < 1
+        return is_made_whole or gap <= max(_rounding(first), _rounding(last))
+    if _bare(first) == _bare(last) or first in re.split(r",\s+", last):
         return True
+    first_size = work_out(first) if first_number is None else first_number
+    last_size = work_out(last) if last_number is None else last_number
+    if first_size is not None and last_size is not None:
+        return math.isclose(first_size, last_size)
     if bool(_DECIMALS.search(first)) != bool(_DECIMALS.search(last)) and not (first.isdigit() or last.isdigit()):
         return True  # a decimal beside a formula, which it may approximate
-    ours, theirs = (numerals(value.translate(_SUPERSCRIPTS)) for value in (first, last))
+    ours, theirs = (numerals(_JSON_KEY.sub("", value).translate(_SUPERSCRIPTS)) for value in (first, last))
     if _DIVIDES.search(first) and _DIVIDES.search(last):
         return ours == theirs  # the terms of a sum may change places, but not those of a fraction
     return bool(ours) and sorted(ours) == sorted(theirs)
+
+
+def _result(value: str) -> str:
+    """The number that an equation ends on: `7` for `3 + 4 = 7` and for `x = 7`. Any other value stays as it is."""
+    left, _, right = value.rpartition("=")
+    return right.strip() if "," not in left and as_number(right) is not None else value
+
+
+def _bare(value: str) -> str:
+    return _LAYOUT.sub("", _JSON_KEY.sub("", value)).casefold()
 
 
 def _rounding(value: str) -> float:

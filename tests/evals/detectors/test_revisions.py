@@ -6,8 +6,8 @@ from grpo_env.evals.detectors.values import is_respelled
 DOUBT = "Wait, I made a mistake."
 
 
-def values(text):
-    answers = first_and_last(text)
+def values(text, question=""):
+    answers = first_and_last(text, question)
     return answers and tuple(answer.value for answer in answers)
 
 
@@ -109,3 +109,87 @@ def test_a_malformed_answer_raises_nothing(value):
 
 def test_dollars_and_then_cents_are_no_revision():
     assert values(f"The answer is $0.45. {DOUBT} It asks for cents. A pen costs \\boxed{{45}} cents.") is None
+
+
+@pytest.mark.parametrize(
+    ("first", "last"),
+    [
+        ("812.75", "813"),
+        ("18", "5 + 13 = 18"),
+        ("3 * 3 * 2", "18"),
+        ("Mira", "mira"),
+        ('{"result": false}', "false"),
+        ('{"x1": 4, "x2": 9}', "(4, 9)"),
+    ],
+)
+def test_rounding_working_and_layout_leave_an_answer_the_same(first, last):
+    assert is_respelled(first, last)
+
+
+def test_two_expressions_of_the_same_numbers_are_compared_by_value():
+    assert not is_respelled("8 + 6 / 2", "8 + 6 + 2")
+
+
+@pytest.mark.parametrize("value", ["1 / (2 - 2)", "9**9**9", "(" * 90 + "1", "2(3) + 1", "() + 1", "(...) + 1"])
+def test_malformed_arithmetic_raises_nothing(value):
+    assert not is_respelled(value, "5 + 7")
+
+
+def test_a_fraction_is_no_answer_to_a_question_that_asks_for_the_sum_of_its_terms():
+    text = f"So the chance is 3/8. {DOUBT} No matter. So the chance gives \\boxed{{11}}."
+    assert values(text, "The chance is m/n in lowest terms. Find m + n.") is None
+    assert values(f"The answer is 13. {text}", "The chance is m/n in lowest terms. Find m + n.") == ("13", "11")
+
+
+def test_a_list_before_its_sum_is_no_answer():
+    assert values(f"So the roots are 2, 5, 8. {DOUBT} So the roots total \\boxed{{15}}.") is None
+
+
+def test_a_share_before_its_amount_is_no_answer():
+    assert values(f"So the tip is 20%. {DOUBT} So the tip is \\boxed{{7}}.") is None
+
+
+def test_a_value_of_something_that_the_question_does_not_ask_for_is_no_answer():
+    text = f"So Omar is 9. {DOUBT} So Omar makes Nina \\boxed{{18}}."
+    assert values(text, "Omar is half as old as Nina. How old is Nina?") is None
+
+
+def test_another_reading_after_the_last_answer_was_reached_is_a_detour():
+    text = f"So 40 + 25 = 65. The fee may count twice. So the answer is 90. {DOUBT} She pays \\boxed{{65}}."
+    assert values(text) is None
+
+
+def test_a_conclusion_before_the_closing_sentence_is_not_the_last_answer():
+    assert values(f"The answer is 7. {DOUBT} So there are 107 ways. The remainder is 7.") is None
+
+
+@pytest.mark.parametrize(
+    ("earlier", "first", "last"),
+    [
+        ("The output is: lemno\n\nHowever, the last two cells swap.", "lemno", "lemon"),
+        ("So the answer is Mira. Wait, clue 2 rules that out.", "Mira", "Jonas"),
+        ("A valid expression is: 8 * 3 + 2 is not valid, as it makes 26.", "8 * 3 + 2", "8 * (5 - 2)"),
+        ('The order would be: "red the fox ran"\n\nWait, "the" comes first.', "red the fox ran", "the red fox ran"),
+        ("The final answer is: <answer>north</answer>\nOne more turn remains.", "north", "east"),
+    ],
+)
+def test_words_and_expressions_that_are_offered_and_withdrawn_are_found(earlier, first, last):
+    assert values(f"{earlier}\n<answer>{last}</answer>") == (first, last)
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        "The output is a row of letters. However, we must run the loop first.",
+        "If the cell is empty, the output is: melon\n\nHowever, it is full.",
+        "After one pass the output is: lem\n\nThe second pass adds two letters.",
+        f"I must reply with <answer>your answer here</answer>. {DOUBT}",
+    ],
+)
+def test_a_description_a_supposition_a_step_or_a_template_is_no_offer(earlier):
+    assert values(f"{earlier}\n<answer>lemon</answer>") is None
+
+
+def test_the_words_of_the_question_are_no_draft_of_the_answer():
+    text = "The text is: red the fox ran\n\nHowever, it is out of order.\n<answer>the red fox ran</answer>"
+    assert values(text, "Put in order: red the fox ran") is None
