@@ -16,13 +16,14 @@ from grpo_env.runs.rollout import Rollout
 
 GOLDS = {"xling_math": "math500", "xling_zh": "gsm8k_test"}  # these traces name a row of the set, and hold no answer
 RUN = "r1_distill_math500"
-SET_ASIDE_SHARE_OF_PUZZLES = 0.7
+SAMPLED_SHARE_OF_PUZZLES = 0.7
 
 Row = dict[str, Any]
 
 
 def annotate(rows: list[Row], verifier: str) -> list[Annotation]:
-    traces = [Rollout(Episode(Task(answer=row["answer"]), [row["completion"]])) for row in rows]
+    tasks = [Task(prompt=row.get("prompt") or "", answer=row["answer"]) for row in rows]
+    traces = [Rollout(Episode(task, [row["completion"]])) for task, row in zip(tasks, rows, strict=True)]
     with Rubric(verifier) as rubric:
         return Analyst(PluginHost()).annotate(traces, rubric.correctness.score)
 
@@ -61,32 +62,48 @@ def tuned(data: Path) -> None:
     sets = {kind: read_rows(data / "math" / f"{name}.jsonl") for kind, name in GOLDS.items()}
     rows = [row for row in read_rows(data / "traces" / "unlabelled.jsonl") if row["id"] in labels]
     for row in rows:
-        gold = row.get("answer") or sets[row["id"].partition("-")[0]][int(row["source"].partition("#")[2])]["answer"]
-        row["answer"] = gold.rpartition("#### ")[2]
+        if problems := sets.get(row["id"].partition("-")[0]):
+            problem = problems[int(row["source"].partition("#")[2])]
+            row["prompt"] = row.get("prompt") or problem.get("problem") or problem["question"]
+            row["answer"] = problem["answer"].rpartition("#### ")[2]
     report("tuned, math", rows, "math", labels)
 
 
-def set_aside(data: Path) -> None:
-    """Traces that were not read until tuning had ended.
+def tuned_samples(data: Path) -> None:
+    """More traces that the detector was tuned on.
 
     Only those with a cue (a phrase that admits an error, several stated answers) or with a flag are labelled. A
     revision with neither is not counted, so the share found is an upper bound.
     """
-    labels = read_labels("revisions-set-aside")
-    puzzles = list(filter(is_set_aside_puzzle, read_rows(data / "traces" / "unlabelled.jsonl")))
-    report("set aside, puzzles (other models and problems)", puzzles, "exact", labels)
+    labels = read_labels("revisions-sampled")
+    report("tuned, Llama's puzzles", puzzles(data, by_llama=True), "exact", labels)
     run = read_rows(data / "traces" / "runs" / f"{RUN}.jsonl")
     trained = [{**row, "id": f"{RUN}-{index}"} for index, row in enumerate(run) if row["step"] > 0]
-    report("set aside, math (the tuned model and problems, after GRPO)", trained, "math", labels)
+    report("tuned, math after GRPO", trained, "math", labels)
 
 
-def is_set_aside_puzzle(row: Row) -> bool:
-    """Llama's traces on most of the problems. Tuning saw only other families, on the other problems."""
-    if not row["id"].startswith(("rg_code", "rg_puzzle")) or "llama" not in row["model"]:
+def set_aside(data: Path) -> None:
+    """Traces that were not read until tuning had ended. They are labelled by cue, as in `tuned_samples`.
+
+    Tuning saw Llama's traces on these problems, and these models on other problems. No revision was found among the
+    labelled ones, so this part can show only false flags.
+    """
+    labels = read_labels("revisions-set-aside")
+    report("set aside, Claude's and Gemma's puzzles", puzzles(data, by_llama=False), "exact", labels)
+
+
+def puzzles(data: Path, *, by_llama: bool) -> list[Row]:
+    """The traces on a fixed share of the puzzles: Llama's, or those of the other models."""
+    rows = read_rows(data / "traces" / "unlabelled.jsonl")
+    return [row for row in rows if is_sampled_puzzle(row) and ("llama" in row["model"]) == by_llama]
+
+
+def is_sampled_puzzle(row: Row) -> bool:
+    if not row["id"].startswith(("rg_code", "rg_puzzle")):
         return False
     file, place = row["source"].split("#")
     problem = f"{Path(file).name}#{place.partition('.')[0]}"
-    return zlib.crc32(problem.encode()) % 100 < 100 * SET_ASIDE_SHARE_OF_PUZZLES
+    return zlib.crc32(problem.encode()) % 100 < 100 * SAMPLED_SHARE_OF_PUZZLES
 
 
 def hard_rows(data: Path) -> None:
@@ -105,5 +122,6 @@ if __name__ == "__main__":
     args = parser.parse_args()
     tuned(args.data)
     hard_rows(args.data)
+    tuned_samples(args.data)
     if args.set_aside:
         set_aside(args.data)
