@@ -21,6 +21,7 @@ from grpo_env.web import CallFailed, Server, retrying
 
 JUDGE_KEY, API_KEY = "GRPO_ENV_JUDGE_KEY", "GRPO_ENV_API_KEY"
 SILENT_SECONDS = 30
+SMALLEST_CONTEXT, LEAST_SHARE_READ = 256, 0.9
 
 _TEMPLATE_TOKEN = re.compile(
     r"<(?=[|｜]|/?(?:s|eos|bos|tool_call|tool_response|start_of_turn|end_of_turn)>)|\[(?=/?(?:INST|TOOL_[A-Z]+)\])"
@@ -29,6 +30,8 @@ _TEMPLATE_TOKEN = re.compile(
 _CONTEXT_IS_FULL = re.compile(
     r"(?i)context|max_model_len|maximum model length|(?:prompt|input) is too long|input token count|`inputs` tokens"
 )
+_USE_THE_OTHER_NAME = re.compile(r"(?i)\buse\W+max_completion_tokens")
+_AT_LEAST_A_TOKEN = re.compile(r"[A-Za-z0-9]+|[\u4e00-\u9fff]{1,3}")  # in any tokenizer, but for a few joined words
 _BROKEN_OFF = ("error", "abort", "aborted", "cancelled", "insufficient_system_resource")
 _RAN_OUT = ("length", "model_length", "max_tokens")
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
@@ -51,9 +54,13 @@ class Filtered(EndpointError):
 
 
 class ParameterRefused(EndpointError):
-    def __init__(self, message: str, status: int | None, parameter: str) -> None:
+    def __init__(self, message: str, status: int | None, parameter: str, wants_other_name: bool) -> None:
         super().__init__(message, status)
-        self.parameter = parameter
+        self.parameter, self.wants_other_name = parameter, wants_other_name
+
+
+class _PromptWasCut(ContextIsFull):
+    """The server dropped a part of the prompt to make it fit, and answered as if nothing had happened."""
 
 
 class _WithheldOnce(CallFailed):
@@ -107,11 +114,13 @@ class Endpoint:
                 sent[self._length_parameter] = sent.pop("max_tokens")
             try:
                 return await self._ask({"model": self.model, "messages": list(messages), **sent})
+            except _PromptWasCut:
+                raise
             except ContextIsFull:
                 if parameters.pop("max_tokens", None) is None:  # a shorter reply may still fit
                     raise
             except ParameterRefused as refusal:
-                if refusal.parameter == "max_tokens":
+                if refusal.parameter == "max_tokens" and refusal.wants_other_name:
                     self._length_parameter = "max_completion_tokens"  # its name at OpenAI
                     continue
                 refusal.parameter = refusal.parameter.replace("max_completion_tokens", "max_tokens")
@@ -143,9 +152,20 @@ class Endpoint:
             choice, usage = body["choices"][0], body.get("usage") or {}
             counts = {name: int(usage.get(name) or 0) for name in ("prompt_tokens", "completion_tokens")}
             self.usage.update(counts, calls=1)
+            self._check_all_was_read(request["messages"], counts["prompt_tokens"])
             return _reply(choice, counts["completion_tokens"])
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise CallFailed("answered with no chat completion", 200, text) from None
+
+    def _check_all_was_read(self, messages: Sequence[Message], read: int) -> None:
+        """A server may drop the thinking of earlier replies, so those are not counted."""
+        texts = (_text_of(each.get("content") or "") for each in messages if each["role"] != "assistant")
+        sent = sum(len(_AT_LEAST_A_TOKEN.findall(text)) for text in texts)
+        if SMALLEST_CONTEXT <= read < LEAST_SHARE_READ * sent:
+            raise _PromptWasCut(
+                f"{self.url} read only {read:,} tokens of a prompt that has at least {sent:,}. Raise its context: for "
+                "Ollama, with OLLAMA_CONTEXT_LENGTH"
+            )
 
     def _explained(self, failure: CallFailed, request: Mapping[str, Any]) -> EndpointError:
         message = f"{self.url} {failure}" + (f": {one_line(failure.body, 240)}" if failure.body else "")
@@ -159,7 +179,8 @@ class Endpoint:
             if _CONTEXT_IS_FULL.search(said):
                 return ContextIsFull(message, failure.status)
             if parameter := _refused_parameter(details.get("param"), said, request):
-                return ParameterRefused(message, failure.status, parameter)
+                is_renamed = details.get("code") == "unsupported_parameter" or _USE_THE_OTHER_NAME.search(said)
+                return ParameterRefused(message, failure.status, parameter, bool(is_renamed))
         return EndpointError(message, failure.status)
 
     def _say_it_is_slow(self, calls_before: int) -> None:

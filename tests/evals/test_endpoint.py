@@ -154,3 +154,29 @@ def test_an_evaluation_can_teach_a_warm_start(cli, flags, tmp_path):
     with make(ROWS, verifier="math") as env:
         kept, left_out = read_demonstrations(env, "measured")
     assert (len(kept) > 9, left_out > 9) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("error", "is_renamed"),
+    [
+        ({"param": "max_tokens", "code": "unsupported_parameter", "message": "Not with this model."}, True),
+        ({"message": "'max_tokens' is not supported. Use 'max_completion_tokens' instead."}, True),
+        ({"param": "max_tokens", "message": "max_tokens is too large: 2048. At most 1024."}, False),
+        ({"message": "Bad request: {'max_tokens': 2048}"}, False),
+    ],
+)
+def test_the_limit_on_tokens_is_renamed_only_where_the_endpoint_asks_for_that(cli, write, error, is_renamed):
+    with endpoint(lambda body: (400, json.dumps({"error": error})) if "max_tokens" in body else "1") as server:
+        data = ["--data", write("a.csv", "prompt,answer\nOne?,1\n"), "--verifier", "exact"]
+        result = cli("eval", server.url, "--served-model", "m", *data)
+    assert (result.status == 0) == is_renamed == ("max_completion_tokens" in server.requests[-1])
+
+
+@pytest.mark.parametrize(("read", "status"), [(2048, 1), (3100, 0)])
+def test_a_prompt_that_the_server_cut_in_silence_gets_no_score(cli, write, read, status):
+    choice = {"message": {"content": "1"}, "finish_reason": "stop"}
+    with endpoint(lambda body: (200, json.dumps({"choices": [choice], "usage": {"prompt_tokens": read}}))) as server:
+        data = ["--data", write("a.jsonl", [{"prompt": "word " * 3000, "answer": "1"}]), "--verifier", "exact"]
+        result = cli("eval", server.url, "--served-model", "m", *data)
+    assert result.status == status
+    assert ("read only 2,048 tokens" in result.err) == bool(status)
