@@ -46,7 +46,7 @@ def _code_test_set(summary: str, tasks: str) -> Callable[[], TaskSet]:
     return factory
 
 
-_CODEFORCES = "open-r1/codeforces:verifiable-prompts"
+_CODEFORCES = "open-r1/codeforces:verifiable"  # verifiable-prompts has each problem twice, once for C++
 CODE_SETS = {
     "apps": _code_set("APPS's contest problems", "hf://datasets/codeparrot/apps/train.jsonl"),
     "taco": _code_set("TACO's problems that have a verified solution", "likaixin/TACO-verified@train"),

@@ -1,6 +1,7 @@
 """The `reward_model` verifier."""
 
 import math
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,6 +21,8 @@ class RewardModel:
     ) -> None:
         import transformers
 
+        if device == "cuda":  # under torchrun, each process has a GPU of its own
+            device = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
         try:
             self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(model, truncation_side="left")
             self._model: Any = transformers.AutoModelForSequenceClassification.from_pretrained(model).to(device).eval()
