@@ -1,11 +1,8 @@
 """Marks behaviours in the text of traces. With much text, the built-in detectors run on every core."""
 
 import functools
-import signal
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-
-import loky
 
 from grpo_env.environments.episode import Episode
 from grpo_env.errors import describe_plugin_error
@@ -13,6 +10,7 @@ from grpo_env.evals.behaviours import Behaviour
 from grpo_env.evals.detectors.language import Language, language_of
 from grpo_env.evals.detectors.revision import Change, Suspect, examine
 from grpo_env.evals.detectors.spans import Span, as_spans
+from grpo_env.evals.workers import shared_workers
 from grpo_env.replies import Family, add_family, count_words, thinking_text
 from grpo_env.replies.families import added_families
 from grpo_env.runs.annotation import Annotation, Highlight
@@ -24,7 +22,6 @@ MOST_SPANS_KEPT = 200
 LONGEST_QUOTE = 200
 CHARACTERS_A_JOB = 1 << 16
 CHARACTERS_WORTH_WORKERS = 1 << 19  # half a second's work, which is about what starting them takes
-IDLE_SECONDS = 30
 
 Found = list[tuple[int, Span]] | None
 """Each span of one behaviour, with the number of its turn. None where the behaviour was not measured."""
@@ -46,11 +43,8 @@ def read_all(traces: Sequence[Rollout], behaviours: Sequence[Behaviour], workers
     """Any workers start at once, so the caller may do other work before it takes the readings."""
     if workers == 1 or sum(map(_characters, traces)) < CHARACTERS_WORTH_WORKERS:
         return (_read(trace, behaviours) for trace in traces)
-    pool = loky.get_reusable_executor(
-        workers, timeout=IDLE_SECONDS, initializer=_leave_interrupts_to_the_host, env={"PYTHONSAFEPATH": "1"}
-    )
     jobs = batched(map(_text_alone, traces), _characters, CHARACTERS_A_JOB)
-    done = pool.map(functools.partial(_read_in_worker, behaviours, added_families()), jobs)
+    done = shared_workers(workers).map(functools.partial(_read_in_worker, behaviours, added_families()), jobs)
     return (reading for job in done for reading in job)
 
 
@@ -106,7 +100,3 @@ def _text_alone(trace: Rollout) -> Rollout:
 
 def _characters(trace: Rollout) -> int:
     return sum(map(len, trace.episode.actions))
-
-
-def _leave_interrupts_to_the_host() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)

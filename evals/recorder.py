@@ -15,6 +15,7 @@ from grpo_env.evals.metrics import Metrics, summarise
 from grpo_env.evals.statistics.intervention import effect, headline
 from grpo_env.ranks import Ranks
 from grpo_env.rewards import reporting
+from grpo_env.rewards.executors.budget import default_workers
 from grpo_env.runs.annotation import Annotation, Intervention
 from grpo_env.runs.folder import Run
 from grpo_env.runs.rollout import Group, Split
@@ -26,7 +27,7 @@ class Recorder:
 
     def __init__(self, run: Run, env: Environment, ranks: Ranks) -> None:
         self.run, self._env, self.ranks = run, env, ranks
-        self.analyst = Analyst(env.resolved.plugins())
+        self.analyst = Analyst(env.resolved.plugins(), workers=default_workers())
         boxes = [each for member in env.members() for each in layers(member) if isinstance(each, Toolbox)]
         self._tools = list(dict.fromkeys(name for box in boxes for name in box.tools))
         self._usage = reporting.usage(rubrics_of(env))
@@ -34,8 +35,15 @@ class Recorder:
 
     def rollouts(self, groups: Sequence[Group], step: int, split: Split) -> tuple[list[Group], Metrics]:
         """Returns the groups of all processes as they were recorded, and their metrics."""
+        return self.finish(self.start(groups, step, split), step, split)
+
+    def start(self, groups: Sequence[Group], step: int, split: Split) -> "Annotating":
+        """Sets workers to read the rollouts, if there is much text. The update can run before `finish` is called."""
         own = [[each.as_recorded(step, split, self._env.owner(each.task).name) for each in group] for group in groups]
-        gathered = [group for theirs in self.ranks.gather(annotated(own, self._env, self.analyst)) for group in theirs]
+        return Annotating(own, self._env, self.analyst)
+
+    def finish(self, annotating: "Annotating", step: int, split: Split) -> tuple[list[Group], Metrics]:
+        gathered = [group for theirs in self.ranks.gather(annotating.groups()) for group in theirs]
         if self.ranks.is_writer:
             with self._writing():
                 self.run.write_rollouts(step, split, gathered)
@@ -83,15 +91,25 @@ class Recorder:
             raise RunError(f"cannot write in {self.run.path}: {error.strerror}. Free some space.") from error
 
 
-def annotated(groups: Sequence[Group], env: Environment, analyst: Analyst) -> list[Group]:
-    """The groups with each rollout's behaviours marked. Each environment's own verifier decides its revisions."""
-    annotations: dict[str, Iterator[Annotation]] = {}
-    for member in env.members():
-        own = [each for group in groups for each in group if each.environment == member.name]
-        check = member.rubric and member.rubric.correctness
-        score = check.score if check and not check.is_metered and not check.is_group else None
-        annotations[member.name] = iter(analyst.annotate(own, score))
-    return [[replace(each, annotation=next(annotations[each.environment])) for each in group] for group in groups]
+class Annotating:
+    """Groups whose behaviours are being marked. Each environment's own verifier decides its revisions."""
+
+    def __init__(self, groups: Sequence[Group], env: Environment, analyst: Analyst) -> None:
+        self._groups, self._analyst, self._started = groups, analyst, []
+        for member in env.members():
+            own = [each for group in groups for each in group if each.environment == member.name]
+            self._started.append((member, own, analyst.start(own)))
+
+    def groups(self) -> list[Group]:
+        """Waits for the workers."""
+        annotations: dict[str, Iterator[Annotation]] = {}
+        for member, own, readings in self._started:
+            check = member.rubric and member.rubric.correctness
+            score = check.score if check and not check.is_metered and not check.is_group else None
+            annotations[member.name] = iter(self._analyst.finish(own, readings, score))
+        return [
+            [replace(each, annotation=next(annotations[each.environment])) for each in group] for group in self._groups
+        ]
 
 
 def finite(metrics: Metrics) -> dict[str, float]:

@@ -40,6 +40,9 @@ class Script:
 
     scheduling = "lockstep"
 
+    def forget(self):
+        pass
+
     def __init__(self, tokenizer, replies):
         pairs = [(reply, tokenizer.eos_token) if isinstance(reply, str) else reply for reply in replies]
         self.asked = []

@@ -119,8 +119,8 @@ def summariser_for(run: Run, behaviours: Sequence[Behaviour], label_column: str 
 class RunReader:
     """Keeps what the report needs of a run's rollouts, so that each file is read once however often it is asked."""
 
-    def __init__(self, run: Run, behaviours: Sequence[Behaviour]) -> None:
-        self._run = run
+    def __init__(self, run: Run, behaviours: Sequence[Behaviour], is_quiet: bool = False) -> None:
+        self._run, self._is_quiet = run, is_quiet
         self._changed_at = run.description().reward_changed_at
         self._own = _Gatherer(summariser_for(run, behaviours), 1.0)
         self._further = {
@@ -145,7 +145,7 @@ class RunReader:
 
     def _new_groups(self, run: Run) -> Iterator[tuple[int, str, Group]]:
         new = [file for file in run.rollout_files() if file[2] not in self._read]
-        for step, split, path in track(new, f"reading {run.path.name}", len(new)):
+        for step, split, path in new if self._is_quiet else track(new, f"reading {run.path.name}", len(new)):
             self._read.add(path)
             yield from ((step, split, group) for group in run.groups_in(path))
 

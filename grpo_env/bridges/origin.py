@@ -20,7 +20,7 @@ from grpo_env.environments.settings import EnvironmentSettings
 from grpo_env.environments.task_set import TaskSet
 from grpo_env.errors import InputError
 from grpo_env.evals.analysis import Analyst
-from grpo_env.evals.recorder import annotated
+from grpo_env.evals.recorder import Annotating
 from grpo_env.registry.host import PluginHost
 from grpo_env.registry.plugin_files import loaded_files
 from grpo_env.rewards.criterion import Criterion, name_and_weight
@@ -54,7 +54,7 @@ class Made:
     def analysed(self, rollouts: Sequence[Rollout], step: int, split: Split) -> list[Rollout]:
         """With their behaviours marked, as a run records them."""
         placed = [each.as_recorded(step, split, self.env.owner(each.task).name) for each in rollouts]
-        return annotated([placed], self.env, self.analyst)[0]
+        return Annotating([placed], self.env, self.analyst).groups()[0]
 
 
 class Origin:

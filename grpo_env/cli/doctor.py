@@ -84,7 +84,10 @@ def _show_training() -> None:
     from grpo_env.models.loading import choose_device, choose_dtype
     from grpo_env.models.samplers.choice import choose_sampler
 
-    device = choose_device(GRPOConfig())
+    try:
+        device = choose_device(GRPOConfig())
+    except InputError as error:
+        return _show("device", str(error))
     detail = (
         f"{torch.cuda.device_count()} × {torch.cuda.get_device_name()}"
         if device.type == "cuda"
@@ -99,6 +102,7 @@ def _show_training() -> None:
     elif device.type == "cpu" and not torch.version.cuda:
         _show("", "this build of torch has no CUDA; for an NVIDIA GPU, install one that has")
     _show("sampler", "{} ({})".format(*choose_sampler("auto", device)))
+    return None
 
 
 def _show_sandbox() -> None:

@@ -19,8 +19,8 @@ from grpo_env.training.recipe import KEYS
 
 _OF_CHECKPOINTS = ("checkpoints", "start_model")
 _SETTINGS = """out seed eval_split eval_tasks eval_samples eval_temperature max_new_tokens top_p stop cut_off max_turns
-    chat_template_kwargs max_error_share device precision sampler sample_tokens vllm_memory_share server_timeout
-    intervene max_cut_off_share waive"""
+    max_episode_tokens chat_template_kwargs max_error_share device precision sampler sample_tokens vllm_memory_share
+    server_timeout intervene max_cut_off_share waive"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -1,14 +1,19 @@
 """Finds out which shortcuts are exact for a model: from its config, and then by trying them."""
 
+import contextlib
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import torch
 
 from grpo_env.errors import describe
 from grpo_env.models.attention import hidden_states, our_attention
-from grpo_env.models.loading import Model
+from grpo_env.models.loading import Model, decoder_layers
 from grpo_env.models.trie import Trie
 
+TOLERANCE, PADDING = 1e-4, 3
 _TRIAL = [(3, 1, 4, 1, 5, 9), (3, 1, 4, 2, 7, 8), (6, 2, 8, 3, 1, 8)]
 
 
@@ -16,6 +21,7 @@ _TRIAL = [(3, 1, 4, 1, 5, 9), (3, 1, 4, 2, 7, 8), (6, 2, 8, 3, 1, 8)]
 class Architecture:
     plain_head: bool  # the logits are the LM head of the decoder's output, with no scale or cap after it
     obstacle: str | None  # why prefixes cannot be shared
+    takes_padding: bool = False  # padding on the left of a prompt changes nothing
 
     @property
     def shares_prefixes(self) -> bool:
@@ -24,6 +30,12 @@ class Architecture:
 
 @torch.no_grad()
 def examine(model: Model) -> Architecture:
+    """The trials are in fp32. In bf16, two kernels that compute the same thing can differ by a third."""
+    with _in_fp32(model):
+        return _examine(model)
+
+
+def _examine(model: Model) -> Architecture:
     config = model.config.get_text_config()
     token_ids = torch.tensor(_TRIAL, device=model.device)
     expected = model(input_ids=token_ids, use_cache=False).logits.float()
@@ -35,7 +47,28 @@ def examine(model: Model) -> Architecture:
     except (AttributeError, TypeError, RuntimeError):
         plain_head = False
     obstacle = _declared_obstacle(model) or (None if plain_head else "it rescales its logits")
-    return Architecture(plain_head, obstacle or _obstacle_in_trial(model, expected))
+    obstacle = obstacle or _obstacle_in_trial(model, expected)
+    return Architecture(plain_head, obstacle, bool(obstacle) and _takes_padding(model, token_ids, expected))
+
+
+@contextlib.contextmanager
+def _in_fp32(model: Model) -> Iterator[None]:
+    """Each decoder layer is widened only while it runs, so a large model needs little more room."""
+    layers = decoder_layers(model)
+    in_layers = {id(parameter) for layer in layers for parameter in layer.parameters()}
+    with contextlib.ExitStack() as stack, contextlib.ExitStack() as running:
+        _widen((each for each in model.parameters() if id(each) not in in_layers), stack)
+        for layer in layers:
+            stack.enter_context(layer.register_forward_pre_hook(lambda own, _: _widen(own.parameters(), running)))
+            stack.enter_context(layer.register_forward_hook(lambda *_: running.close()))
+        yield
+
+
+def _widen(parameters: Iterable[torch.nn.Parameter], undo: contextlib.ExitStack) -> None:
+    for parameter in parameters:
+        if parameter.dtype in (torch.bfloat16, torch.float16):
+            undo.callback(setattr, parameter, "data", parameter.data)
+            parameter.data = parameter.data.float()
 
 
 def _declared_obstacle(model: Model) -> str | None:
@@ -46,10 +79,33 @@ def _declared_obstacle(model: Model) -> str | None:
         return f"it has {min(other).replace('_', ' ')} layers"
     if not kinds and getattr(config, "sliding_window", None):
         return "it has sliding attention layers"
+    return "its positions are scaled by the length of the batch" if _scales_positions(config) else None
+
+
+def _scales_positions(config: Any) -> bool:
     rope = str(getattr(config, "rope_parameters", ""))
-    if getattr(config, "use_dynamic_ntk", False) or "dynamic" in rope or "longrope" in rope:
-        return "its positions are scaled by the length of the batch"
-    return None
+    return bool(getattr(config, "use_dynamic_ntk", False)) or "dynamic" in rope or "longrope" in rope
+
+
+def _takes_padding(model: Model, token_ids: torch.Tensor, expected: torch.Tensor) -> bool:
+    """A recurrent layer would read the padding, and a model with no attention heads is made of those."""
+    config = model.config.get_text_config()
+    kinds = set(getattr(config, "layer_types", None) or ())
+    if kinds - {"full_attention", "sliding_attention"} or _scales_positions(config):
+        return False
+    if not getattr(config, "num_attention_heads", None):
+        return False
+    mask = torch.nn.functional.pad(torch.ones_like(token_ids), (PADDING, 0))
+    inputs = {"attention_mask": mask, "position_ids": (mask.cumsum(1) - 1).clamp(min=0), "use_cache": False}
+    try:
+        logits = model(input_ids=torch.nn.functional.pad(token_ids, (PADDING, 0)), **inputs).logits
+    except (TypeError, RuntimeError):
+        return False
+    return _is_same(logits[:, PADDING:], expected)
+
+
+def _is_same(logits: torch.Tensor, expected: torch.Tensor) -> bool:
+    return bool((logits.float() - expected).norm() <= TOLERANCE * expected.norm())
 
 
 def _obstacle_in_trial(model: Model, expected: torch.Tensor) -> str | None:
@@ -59,7 +115,5 @@ def _obstacle_in_trial(model: Model, expected: torch.Tensor) -> str | None:
             hidden = hidden_states(model, trie.token_ids, trie.positions, trie)
     except Exception as error:
         return f"its attention cannot be replaced ({describe(error)[:80]})"
-    logits = model.get_output_embeddings()(hidden[torch.tensor(trie.paths)]).float()
-    tolerance = 1e-4 if model.dtype == torch.float32 else 5e-2
-    same = (logits - expected).norm() <= tolerance * expected.norm()
-    return None if same else "it has recurrent layers or positions of its own"
+    logits = model.get_output_embeddings()(hidden[np.stack(trie.paths)])
+    return None if _is_same(logits, expected) else "it has recurrent layers or positions of its own"

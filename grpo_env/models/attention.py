@@ -15,6 +15,9 @@ from grpo_env.models.loading import Model
 
 _NAME = "grpo_env"
 
+Layers = dict[nn.Module, list[Tensor]]
+"""The keys and the values of each attention layer."""
+
 
 class Attention(Protocol):
     def attend(self, layer: nn.Module, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:

@@ -13,6 +13,7 @@ import jinja2
 import platformdirs
 import torch
 import transformers
+from transformers.modeling_layers import GradientCheckpointingLayer
 
 from grpo_env.data.sources import is_hub_id
 from grpo_env.errors import InputError, describe
@@ -120,6 +121,10 @@ def _end_of_turn(tokenizer: Any) -> set[int]:
     return set()
 
 
+def decoder_layers(model: Model) -> list[torch.nn.Module]:
+    return [module for module in model.modules() if isinstance(module, GradientCheckpointingLayer)]
+
+
 def checksum(model: Model) -> int:
     """Tells one model's weights from another's. It is the same in fp32 and bf16, and leaves adapters out."""
     kept = (parameter for name, parameter in model.named_parameters() if ".lora_" not in name)
@@ -190,8 +195,24 @@ def choose_device(config: ModelSettings) -> torch.device:
             f"torch finds no {config.device} device here. Use --device auto; `grpo-env doctor` shows more."
         )
     if config.device == "auto":
+        if not present["cuda"] and _has_nvidia_gpu():
+            cause = (
+                f"its driver may be too old for CUDA {torch.version.cuda}"
+                if torch.version.cuda
+                else "it is a build without CUDA"
+            )
+            raise InputError(
+                f"this machine has a GPU, but torch {torch.__version__} cannot use it: {cause}. Compare with "
+                "`nvidia-smi`, and install a torch that fits. To run on the CPU anyway, give --device cpu."
+            )
         return torch.device("cuda" if present["cuda"] else "cpu")
     return torch.device(config.device)
+
+
+def _has_nvidia_gpu() -> bool:
+    """torch counts them through the driver, even where CUDA does not start. A build without CUDA counts none."""
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    return not is_hidden and (torch.cuda.device_count() > 0 or any(Path("/dev").glob("nvidia[0-9]*")))
 
 
 def choose_dtype(config: ModelSettings, device: torch.device) -> torch.dtype:

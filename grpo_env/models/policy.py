@@ -8,11 +8,10 @@ from typing import Protocol
 import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
-from transformers.modeling_layers import GradientCheckpointingLayer
 
 from grpo_env.models.architecture import Architecture
-from grpo_env.models.attention import hidden_states, our_attention
-from grpo_env.models.loading import Model
+from grpo_env.models.attention import Attention, hidden_states, our_attention
+from grpo_env.models.loading import Model, decoder_layers
 from grpo_env.models.trie import Trie
 
 LOGITS_AT_ONCE = 1 << 25
@@ -24,7 +23,7 @@ class Inputs(Protocol):
 
     token_ids: Tensor  # [1, nodes] of a trie, or [sequences, length] padded on the right
     trie: Trie | None
-    rows: Tensor
+    rows: Tensor  # counted among `token_ids`
     row_of_token: Tensor  # [N]
     targets: Tensor  # [N]
     tokens_by_row: Tensor  # [N] the tokens, in the order of their rows
@@ -50,15 +49,25 @@ class Policy(nn.Module):
                 stack.callback(delattr, layer, "forward")
             yield
 
-    def forward(self, batch: Inputs) -> Tensor:
-        head = self.model.get_output_embeddings()
+    def forward(self, batch: Inputs, attention: Attention | None = None) -> Tensor:
+        """A trie with a known prefix needs the `attention` that holds it."""
         if batch.trie:
-            states = hidden_states(self.model, batch.token_ids, batch.trie.positions, batch.trie)
+            states = hidden_states(self.model, batch.token_ids, batch.trie.positions, attention or batch.trie)
         elif self._architecture.plain_head:
             states = self.model.base_model(input_ids=batch.token_ids, use_cache=False).last_hidden_state.flatten(0, 1)
         else:
-            states, head = self.model(input_ids=batch.token_ids, use_cache=False).logits.flatten(0, 1), nn.Identity()
-        return self._in_chunks(head, states[batch.rows], batch)
+            return self._in_chunks(nn.Identity(), self._own_logits(batch), batch)
+        return self._in_chunks(self.model.get_output_embeddings(), states[batch.rows], batch)
+
+    def _own_logits(self, batch: Inputs) -> Tensor:
+        """For a model that scales or caps its logits. Its head is given only the rows that are scored."""
+
+        def scored_rows(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+            return inputs[0].flatten(0, 1)[None, batch.rows]
+
+        with self.model.get_output_embeddings().register_forward_pre_hook(scored_rows):
+            logits: Tensor = self.model(input_ids=batch.token_ids, use_cache=False).logits.flatten(0, 1)
+        return logits if len(logits) == len(batch.rows) else logits[batch.rows]  # some never call their head
 
     def _in_chunks(self, head: nn.Module, states: Tensor, batch: Inputs) -> Tensor:
         """Logits exist for one chunk of rows at a time: all but the last are computed again going backward."""
@@ -84,7 +93,3 @@ def log_softmax(logits: Tensor, temperature: float) -> Tensor:
     """Log-probs after temperature, in at least fp32. The trainer and the torch sampler both use this."""
     logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
     return (logits if temperature == 1 else logits / temperature).log_softmax(-1)
-
-
-def decoder_layers(model: Model) -> list[nn.Module]:
-    return [module for module in model.modules() if isinstance(module, GradientCheckpointingLayer)]

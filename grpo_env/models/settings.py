@@ -15,7 +15,11 @@ class ModelSettings(PlaySettings):
     sampler: str = "auto"
     """torch, vllm, the URL of a vLLM server, or auto: vllm where it is installed and there is a GPU."""
     sample_tokens: int = Field(default=32768, ge=1)
-    """Tokens in the torch sampler's cache at one time. It sets the sampler's memory."""
+    """Tokens in the torch sampler's cache at one time, and as many again from turn to turn. It sets its memory."""
+    max_episode_tokens: int | None = Field(default=None, ge=2)
+    """An episode that would be longer, with its prompt, counts as cut off. By default, room for the longest prompt and
+    replies and 8,192 more, or 32,768 if that is more. It is never above the model's context.
+    """
     matmul: Literal["auto", "default", "transposed", "onednn"] = "auto"
     """The matrix kernel for sampling on a CPU. auto measures once for each machine, and the run records the choice."""
     vllm_memory_share: float = Field(default=0.4, gt=0, lt=1)

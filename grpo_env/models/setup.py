@@ -18,14 +18,18 @@ from grpo_env.rollouts.chat_format import ChatFormat
 from grpo_env.rollouts.codec import Codec
 from grpo_env.rollouts.sampler_player import SamplerPlayer
 
+EPISODE_TOKENS, OBSERVED_TOKENS = 32768, 8192
+
 
 class ModelSetup:
     """Its `settings` are those given, with the sampler and the matrix kernel chosen."""
 
     def __init__(self, model: str | Path | Model, tokenizer: Any, env: Environment, settings: ModelSettings) -> None:
-        self._env, self.source = env, ModelSource(model, tokenizer)
+        self.source = ModelSource(model, tokenizer)
+        self._is_single_turn = all(each.is_single_turn for each in with_benchmarks(env))
         self.chat = ChatFormat(self.source.tokenizer, settings.chat_template_kwargs)
         self.chat.learn_thinking_markers()
+        self.source.context = min(self.source.context, settings.max_episode_tokens or self.source.context)
         self._longest_prompt = max(
             self.codec(each).check_lengths([*each.tasks, *each.held_out]) for each in with_benchmarks(env)
         )
@@ -35,6 +39,8 @@ class ModelSetup:
         self.settings = settings.replace(
             sampler=sampler, matmul=matmul.choose(settings.matmul, self.device, self.dtype)
         )
+        if not settings.max_episode_tokens:  # vLLM does not start unless its cache holds one episode of this length
+            self.source.context = min(self.source.context, max(EPISODE_TOKENS, self.usual_tokens + OBSERVED_TOKENS))
 
     def joined(self) -> contextlib.AbstractContextManager[World]:
         if self.device.type == "cpu":
@@ -54,12 +60,11 @@ class ModelSetup:
     @property
     def usual_tokens(self) -> int:
         """Of the longest prompt and the longest replies, without what an environment says between them."""
-        turns = 1 if self._env.is_single_turn else self.settings.max_turns
+        turns = 1 if self._is_single_turn else self.settings.max_turns
         return min(self.source.context, self._longest_prompt + turns * self.settings.max_new_tokens)
 
     def start_sampler(self, weights: Weights, world: World, is_sharded: bool = False) -> PolicySampler:
-        is_bounded = all(env.is_single_turn for env in with_benchmarks(self._env))
-        longest = self.usual_tokens if is_bounded else self.source.context
+        longest = self.usual_tokens if self._is_single_turn else self.source.context
         return start_sampler(weights, self.settings, self.dtype, world, longest, is_sharded)
 
     @contextlib.contextmanager

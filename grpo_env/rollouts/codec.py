@@ -104,7 +104,7 @@ class Codec:
         if length >= self.context:
             raise InputError(
                 f"the prompt of task {task.id} is {length:,} tokens long, and the model's context is {self.context:,}. "
-                "Shorten or remove it, or choose a model with a longer context."
+                "Shorten or remove it, raise any --max-episode-tokens, or choose a model with a longer context."
             )
         return length
 

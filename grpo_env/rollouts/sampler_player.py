@@ -1,6 +1,6 @@
 """Plays groups of episodes with a sampler, keeping each one's token ids just as they were sampled."""
 
-import functools
+import dataclasses
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
@@ -51,7 +51,10 @@ class _SamplerSession:
         task, prompt, settings = self._tasks[index.group], self._prompts[index.group], self._player.settings
         template = self._env.template_for(task)
         stop = (*settings.stop, *template.stop)
-        sample = functools.partial(self._queue.sample, index)
+
+        def sample(request: Request) -> Awaitable[Sample]:
+            return self._queue.sample(index, dataclasses.replace(request, may_go_on=not self._env.is_single_turn))
+
         speaker = _TokenSpeaker(
             task, prompt, self._codec, sample, settings.max_new_tokens, stop, template.stop_anywhere
         )
@@ -62,6 +65,7 @@ class _SamplerSession:
 
     def serve(self, until: Future[list[Group]]) -> None:
         self._queue.serve(until)
+        self._player.sampler.forget()  # so that what comes next is the same after a resume
         portal.result_of(until)
         self._player.waiting_seconds += time.perf_counter() - self._started - self._queue.busy_seconds
 

@@ -20,6 +20,7 @@ class Request:
     count: int
     max_tokens: int
     stop: tuple[str, ...] = ()
+    may_go_on: bool = False  # a later request may start with these tokens and the sample's
 
 
 @dataclass(frozen=True)
@@ -43,3 +44,6 @@ class Sampler(Protocol):
 
     def sample(self, requests: Sequence[Request], sampling: Sampling, seed: int) -> list[list[Sample]]:
         """`count` independent samples for each request."""
+
+    def forget(self) -> None:
+        """None of the requests so far will go on."""

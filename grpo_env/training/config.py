@@ -72,7 +72,9 @@ class GRPOConfig(EvalSettings):
     """The gradient is scaled down to this norm."""
 
     micro_batch_tokens: int | None = Field(default=None, ge=1)
-    """Tokens in one pass of the update: 2048, or 768 on a CPU. It sets the memory, and never changes the gradient."""
+    """Tokens in one pass of the update: 2048, or 768 on a CPU; a longer prompt takes half that many along. It sets the
+    memory, and never changes the gradient.
+    """
     gradient_checkpointing: bool = False
     """Recompute each layer in the backward pass, for less memory and about a third more time."""
     lora_rank: int = Field(default=0, ge=0)

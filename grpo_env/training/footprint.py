@@ -81,6 +81,7 @@ class Job:
     dtype: torch.dtype
     processes: int
     longest: int  # tokens of an episode
+    has_turns: bool = False
 
     def footprint(self, capacity: float = 0.0) -> Footprint:
         """`capacity` is the device's memory, a share of which vLLM takes."""
@@ -114,12 +115,14 @@ class Job:
             config.prompts_per_step * config.group_size,
             (200 if config.eval_tasks is None else config.eval_tasks) * config.eval_samples,
         )
-        return min(max(config.sample_tokens, self.longest), episodes * self.longest)
+        copies = 2 if self.has_turns else 1  # what is kept from turn to turn
+        return copies * min(max(config.sample_tokens, self.longest), episodes * self.longest)
 
     def activations(self) -> float:
         """What the longest pass keeps for its backward pass. Each factor is the bytes of the tensors of that width."""
         shape, config = self.shape, self.config
-        tokens = max(self.longest, pass_tokens(config, self.device))
+        budget = pass_tokens(config, self.device)
+        tokens = max(self.longest, budget, self.longest - config.max_new_tokens + budget // 2)
         if self.dtype == torch.float32:
             layer = 24 * shape.hidden + 20 * shape.queries + 16 * shape.feed_forward
         else:

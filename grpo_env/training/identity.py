@@ -17,7 +17,7 @@ from grpo_env.runs.manifest import FORMAT_VERSION, Manifest
 from grpo_env.runs.rollout import Rollout
 from grpo_env.training.config import GRPOConfig
 
-_SETTINGS_OF_A_CURVE = ("cut_off", "max_new_tokens", "max_turns", "eval_temperature")
+_SETTINGS_OF_A_CURVE = ("cut_off", "max_new_tokens", "max_turns", "max_episode_tokens", "eval_temperature")
 _ONE_PLUGIN: tuple[Kind, ...] = ("advantage", "loss", "curriculum")
 
 

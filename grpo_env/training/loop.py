@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from grpo_env.environments.environment import Environment
 from grpo_env.evals.metrics import Metrics
+from grpo_env.evals.recorder import Annotating
 from grpo_env.models.samplers.interface import PolicySampler
 from grpo_env.models.world import World
 from grpo_env.rollouts.cut_off import rank_cut_offs_last
@@ -56,8 +57,9 @@ class Loop:
         groups = self.sample(step)
         groups = self.score(groups, step)
         groups = self.advantages(groups)
+        annotating = self.monitor.recorder.start(groups, step, "train")  # on other cores, during the update
         metrics = self.update(groups, step)
-        return self.record(groups, metrics, step)
+        return self.record(groups, annotating, metrics, step)
 
     @timed("sample", "sampling")
     def sample(self, step: int) -> list[Group]:
@@ -108,9 +110,9 @@ class Loop:
         self.progress = Progress(step, self.order.drawn, sorted(self._errors.set_aside), self.lookahead.unplayed)
         return metrics
 
-    def record(self, groups: Sequence[Group], of_update: Metrics, step: int) -> Metrics:
+    def record(self, groups: Sequence[Group], annotating: Annotating, of_update: Metrics, step: int) -> Metrics:
         with self.monitor.stopwatch.measuring("record"):
-            of_rollouts = self.monitor.rollouts(groups, step)
+            of_rollouts = self.monitor.rollouts(groups, step, annotating)
         self.order.observe(self.monitor.latest)
         waiting = 0.0 if self.config.max_staleness else self.player.waiting_seconds
         return {"step": step} | of_rollouts | of_update | self.monitor.stopwatch.of_step(waiting)

@@ -51,7 +51,7 @@ def prove(config: GRPOConfig, folder: Path, world: World) -> Iterator[Finding]:
     yield Finding("gradient", f"differs from a plain fp32 one by {error:.1e}", error < _GRADIENT_ERROR[dtype])
 
     config = config.replace(**_JOB, prompts_per_step=4 * world.size, out=folder / "run")
-    _train(folder, config.replace(steps=STEPS // 2), resume=False)
+    _train(folder, config.replace(steps=STEPS // 2, sampler="torch"), resume=False)  # so only one vLLM starts
     run = _train(folder, config.replace(steps=STEPS), resume=True)
     world.gather(None)
     steps = run.load_metrics()[1:]
@@ -79,14 +79,23 @@ def _train(folder: Path, config: GRPOConfig, resume: bool) -> Run:
     return GRPOTrainer(folder / "model", env, config).train(resume)
 
 
-def save_small_model(folder: Path) -> None:
-    vocabulary = {text: at for at, text in enumerate(["<end>", *string.printable[:95]])}
+def save_small_model(folder: Path, **changes: int) -> None:
+    vocabulary = {text: at for at, text in enumerate(["<|im_end|>", *string.printable[:97]])}
     core = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, []))
     core.decoder = tokenizers.decoders.Fuse()
-    transformers.PreTrainedTokenizerFast(tokenizer_object=core, eos_token="<end>").save_pretrained(folder)
-    shape = {"hidden_size": 256, "intermediate_size": 512, "num_hidden_layers": 4, "num_attention_heads": 4}
+    transformers.PreTrainedTokenizerFast(
+        tokenizer_object=core, eos_token="<|im_end|>", pad_token="<|im_end|>"
+    ).save_pretrained(folder)
+    shape: dict[str, Any] = {
+        "hidden_size": 256,
+        "intermediate_size": 512,
+        "num_hidden_layers": 4,
+        "num_attention_heads": 4,
+    }
     shape |= {"num_key_value_heads": 2, "vocab_size": len(vocabulary), "eos_token_id": 0, "bos_token_id": 0}
-    config = transformers.AutoConfig.for_model("llama", **shape, tie_word_embeddings=True, initializer_range=0.05)
+    config = transformers.AutoConfig.for_model(
+        "llama", **shape | changes, tie_word_embeddings=True, initializer_range=0.05
+    )
     with torch.random.fork_rng(devices=[]), quietly():
         torch.manual_seed(0)
         transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)

@@ -98,7 +98,7 @@ class GRPOTrainer:
             if self._has_warm_start and not folder.warmed_model.exists() and not folder.checkpoint:
                 self._warm_start(folder, world)
             loop = self._open_loop(folder, world, stack)
-            self._run(loop, folder.run)
+            self._run(loop, folder.run, stack)
         return folder.run
 
     def dry_run(self) -> str:
@@ -116,7 +116,8 @@ class GRPOTrainer:
         if not self.config.steps:
             return []
         setup, config = self._setup, self.config.replace(sampler=self._setup.settings.sampler)
-        job = Job(Shape.of(setup.source.config), config, world.device, setup.dtype, world.size, setup.usual_tokens)
+        shape, has_turns = Shape.of(setup.source.config), not self.env.is_single_turn
+        job = Job(shape, config, world.device, setup.dtype, world.size, setup.usual_tokens, has_turns)
         return check_room(job, out, is_new)
 
     def _warm_start(self, folder: RunSetup, world: World) -> None:
@@ -168,8 +169,9 @@ class GRPOTrainer:
             checkpoints.restore_optimizer(folder.checkpoint, learner.updater)
         return learner
 
-    def _run(self, loop: Loop, run: Run) -> None:
+    def _run(self, loop: Loop, run: Run, stack: contextlib.ExitStack) -> None:
         stage = GRPOStage(loop, run)
+        stack.callback(stage.report.close)
         stage.begin()
         drive(stage, run, loop.world, self.config.checkpoint_every, self.config.keep_checkpoints)
         if self.config.steps or self._has_warm_start:

@@ -14,6 +14,8 @@ from grpo_env.models.settings import ModelSettings
 from grpo_env.models.weights import Weights
 from grpo_env.models.world import World
 
+_WITHOUT_VLLM = 'many times slower on a GPU than vLLM, which is not installed. To get it: pip install ".[vllm]"'
+
 
 def choose_sampler(setting: str, device: torch.device) -> tuple[str, str]:
     """The sampler's name or URL, and why it is that one."""
@@ -28,7 +30,7 @@ def choose_sampler(setting: str, device: torch.device) -> tuple[str, str]:
         return setting, "as asked"
     if device.type != "cuda":
         return "torch", "no CUDA GPU"
-    return ("vllm", "installed, and there is a GPU") if installed else ("torch", "vLLM is not installed")
+    return ("vllm", "installed, and there is a GPU") if installed else ("torch", _WITHOUT_VLLM)
 
 
 def start_sampler(

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 
 from grpo_env.evals.metrics import Metrics
-from grpo_env.evals.recorder import Recorder, finite
+from grpo_env.evals.recorder import Annotating, Recorder, finite
 from grpo_env.runs.rollout import Group, Rollout
 from grpo_env.terminal import warn
 from grpo_env.training.config import GRPOConfig
@@ -43,9 +43,11 @@ class Monitor:
     def doing(self, activity: str) -> None:
         self._display.doing(activity)
 
-    def rollouts(self, groups: Sequence[Group], step: int) -> Metrics:
-        """Record a step's rollouts, and return their metrics."""
-        self.latest, metrics = self.recorder.rollouts(groups, step, "train")
+    def rollouts(self, groups: Sequence[Group], step: int, annotating: Annotating | None = None) -> Metrics:
+        """Record a step's rollouts, and return their metrics. `annotating` is what `recorder.start` gave."""
+        self.latest, metrics = self.recorder.finish(
+            annotating or self.recorder.start(groups, step, "train"), step, "train"
+        )
         own = [rollout for group in groups for rollout in group]
         metrics |= of_tokens(own, step, self._config.top_p, self.recorder.ranks.gather)
         if self._is_writer:

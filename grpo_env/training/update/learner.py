@@ -12,6 +12,7 @@ from torch import Tensor
 
 from grpo_env.errors import RunError
 from grpo_env.models.architecture import Architecture, examine
+from grpo_env.models.kept_prefix import KeptPrefix
 from grpo_env.models.loading import Model, autocast
 from grpo_env.models.memory import explain_out_of_memory
 from grpo_env.models.policy import Policy
@@ -95,7 +96,7 @@ class Learner:
         own_tokens = sum(len(rollout.sampler_logprobs) for rollout in counted)
         completions, tokens = map(sum, zip(*self._world.gather((len(counted), own_tokens)), strict=True))
         batches = self.updater.micro_batches(active)
-        reference = {micro: self._reference_logprobs(micro.batch) for micro in batches if self._config.kl_coef}
+        reference = self._reference_logprobs(batches) if self._config.kl_coef else {}
         return _Step(batches, Totals(completions, tokens, self._config.max_new_tokens), exact_sampler, reference)
 
     def _backward(self, step: _Step) -> dict[str, float]:
@@ -127,16 +128,19 @@ class Learner:
         importance = None if step.exact_sampler else objective.importance_weights(old, batch.sampler_logprobs, cap)
         return Tokens(batch.completion_index, batch.advantage.to(old.dtype), old, step.reference.get(micro), importance)
 
-    def _reference_logprobs(self, batch: Batch) -> Tensor:
+    def _reference_logprobs(self, batches: Sequence[MicroBatch]) -> dict[MicroBatch, Tensor]:
         frozen = self._reference or self.updater.policy
+        prefix, logprobs = KeptPrefix(frozen.model, self._world.device, self._dtype), {}
         with (
             explain_out_of_memory("the reference model's pass", "--micro-batch-tokens"),
             frozen.running(),
             contextlib.nullcontext() if self._reference else self.weights.without_adapter(),
             torch.no_grad(),
-            autocast(self._world.device, self._dtype),
         ):
-            logprobs: Tensor = frozen(batch)
+            for micro in batches:
+                attention = prefix.attention_for(micro.batch.trie, micro.batch.prefix)
+                with autocast(self._world.device, self._dtype):
+                    logprobs[micro] = frozen(micro.batch, attention)
         return logprobs
 
     def _measure(self, batch: Batch, tokens: Tokens, gap: Tensor, logprobs: Tensor) -> dict[str, float]:

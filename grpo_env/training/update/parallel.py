@@ -5,7 +5,8 @@ import contextlib
 import torch
 from torch import nn
 
-from grpo_env.models.policy import Policy, decoder_layers
+from grpo_env.models.loading import decoder_layers
+from grpo_env.models.policy import Policy
 from grpo_env.models.world import World
 
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from grpo_env.environments.episode import Episode
 from grpo_env.errors import RunError
 from grpo_env.models.architecture import Architecture, examine
+from grpo_env.models.kept_prefix import KeptPrefix
 from grpo_env.models.loading import ModelSource, autocast
 from grpo_env.models.memory import explain_out_of_memory
 from grpo_env.models.policy import Policy
@@ -21,7 +22,7 @@ from grpo_env.task import Task
 from grpo_env.terminal import warn
 from grpo_env.training.config import GRPOConfig
 from grpo_env.training.update import parallel
-from grpo_env.training.update.batching import Batch, pass_tokens, split
+from grpo_env.training.update.batching import Batch, packed_batches, padded_batches, pass_tokens
 
 MOST_BAD_GRADIENTS_IN_A_ROW = 3
 _FILLER = Rollout(Episode(Task()), token_ids=(0, 0), loss_mask=(False, True), sampler_logprobs=(0.0,))
@@ -62,8 +63,11 @@ class Updater:
 
     def micro_batches(self, rollouts: Sequence[Rollout]) -> list[MicroBatch]:
         packed, device = self.architecture.shares_prefixes, self._world.device
-        runs = split(rollouts, pass_tokens(self._config, device), packed)
-        batches = [MicroBatch(Batch(run, packed, device)) for run in runs]
+        budget = pass_tokens(self._config, device)
+        if packed:  # sharded processes must make the same passes, so none can make one more for a prefix
+            batches = list(map(MicroBatch, packed_batches(rollouts, budget, device, may_keep=not self.is_sharded)))
+        else:
+            batches = list(map(MicroBatch, padded_batches(rollouts, budget, device)))
         most = max(self._world.gather(len(batches)))
         while len(batches) < most and (self.is_sharded or not batches):
             batches.append(MicroBatch(Batch([_FILLER], packed, device), is_filler=True))
@@ -74,7 +78,9 @@ class Updater:
 
         With nothing to learn the gradient is 0, and momentum still moves the weights.
         """
-        self.optimizer.zero_grad()
+        is_replicated = self._world.size > 1 and not self.is_sharded
+        self.optimizer.zero_grad(set_to_none=not is_replicated)  # DDP's are views of its buckets, and not a copy
+        prefix = KeptPrefix(self.weights.model, self._world.device, self._dtype)
         total = 0.0
         for micro in batches:
             with (
@@ -84,8 +90,9 @@ class Updater:
                 self.policy.running(self._config.gradient_checkpointing),
                 parallel.accumulating(self._parallel, is_last=micro is batches[-1]),
             ):
+                attention = prefix.attention_for(micro.batch.trie, micro.batch.prefix)
                 with autocast(self._world.device, self._dtype):
-                    logprobs = self._parallel(micro.batch)
+                    logprobs = self._parallel(micro.batch, attention)
                 loss = loss_of(micro, logprobs) * (0.0 if micro.is_filler else 1.0)
                 (loss * self._world.size).backward()  # processes average their gradients, and we want the sum
             total += loss.item()

@@ -124,7 +124,7 @@ def test_rows_that_outlast_their_wave_go_on_together_with_the_same_logprobs(arch
     rows = [(prompt, each) for prompt, samples in zip(PROMPTS, results, strict=True) for each in samples]
     assert 2 <= sum(len(each.token_ids) > 128 for _, each in rows) < 10
     one_group_a_wave = sum(max(len(each.token_ids) for each in samples) for samples in results)
-    assert len(passes) < one_group_a_wave or architecture == "mistral"  # whose prompts of unlike length go apart
+    assert len(passes) < one_group_a_wave
     for prompt, each in rows:
         true = logprobs_after(model, prompt + each.token_ids, 1)[len(prompt) - 1 : -1]
         assert each.logprobs == pytest.approx(true[range(len(true)), each.token_ids].tolist(), abs=5e-4)

@@ -96,6 +96,22 @@ def test_the_engine_in_the_trainers_process_follows_each_update(model, tmp_path,
     assert_in_step(Run(tmp_path / "run"))
 
 
+def test_one_engine_measures_every_checkpoint_and_another_starts_after_it(model, tmp_path):
+    run = tiny.train(model, tmp_path / "run", **SETTINGS, checkpoint_every=2)
+    script = f"""
+import grpo_env
+from tests import tiny
+env = grpo_env.make(tiny.PROMPTS, tiny.letters)
+def replies(sampler, out, **more):
+    settings = dict(max_new_tokens=8, cut_off="score", precision="fp32", sampler=sampler, out={str(tmp_path)!r} + out)
+    return [row["completion"] for row in grpo_env.evaluate({str(run.path)!r}, env, **settings, **more).rollouts]
+both = replies("vllm", "/a", checkpoints="all")
+assert both == replies("torch", "/b", checkpoints="all")
+assert both[len(both) // 2 :] == replies("vllm", "/c")
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 @pytest.mark.parametrize("lora_rank", [0, 4])
 def test_a_server_follows_each_update_and_a_resume(model, server, tmp_path, lora_rank):
     settings = SETTINGS | {"sampler": server.url, "lora_rank": lora_rank}

@@ -7,21 +7,27 @@ from typing import Any
 import torch
 import transformers
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from grpo_env.models.loading import Model
 from grpo_env.models.samplers.torch.tokens import Row, TokenSampler
 
 
-def decode(model: Model, groups: Sequence[list[Row]], token_sampler: TokenSampler, stretch: int) -> None:
-    """As `shared.decode`, but only prompts of one length go together: a recurrent layer would read padding."""
+def decode(
+    model: Model, groups: Sequence[list[Row]], token_sampler: TokenSampler, stretch: int, longest_padded: int
+) -> None:
+    """Run every row to its end, or for `stretch` tokens.
 
-    def prompt_length(row: Row) -> int:
-        return len(row.context)
+    Prompts of up to `longest_padded` tokens go together, padded on the left. Longer ones go only with their equals.
+    """
+
+    def batch_of(row: Row) -> int:
+        return 0 if len(row.context) <= longest_padded else len(row.context)
 
     own_settings = model.generation_config
     model.generation_config = transformers.GenerationConfig(pad_token_id=0)
     try:
-        for _, rows in itertools.groupby(sorted(itertools.chain(*groups), key=prompt_length), prompt_length):
+        for _, rows in itertools.groupby(sorted(itertools.chain(*groups), key=batch_of), batch_of):
             _generate(model, list(rows), token_sampler, stretch)
     finally:
         model.generation_config = own_settings
@@ -38,10 +44,10 @@ def _generate(model: Model, rows: Sequence[Row], token_sampler: TokenSampler, st
     def finished(token_ids: Tensor, logits: Tensor, **_: Any) -> Tensor:
         return torch.tensor([bool(row.finish) for row in rows], device=token_ids.device)
 
-    prompts = torch.tensor([row.context for row in rows], device=model.device)
+    prompts = [torch.tensor(row.context, device=model.device) for row in rows]
     model.generate(
-        prompts,
-        attention_mask=torch.ones_like(prompts),
+        pad_sequence(prompts, batch_first=True, padding_side="left"),
+        attention_mask=pad_sequence(list(map(torch.ones_like, prompts)), batch_first=True, padding_side="left"),
         max_new_tokens=stretch,
         logits_processor=[force_our_draw],
         stopping_criteria=[finished],

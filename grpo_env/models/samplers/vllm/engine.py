@@ -1,6 +1,7 @@
 """vLLM in the trainer's own process. Weights go to it straight from memory."""
 
 import copy
+import gc
 import hashlib
 import os
 import warnings
@@ -42,6 +43,7 @@ class VllmEngine:
         self._source = source
         self._on_gpu = world.device.type == "cuda"
         self._asleep = False
+        self._is_alone = world.size == 1
         settings = engine_settings(source.config) | {
             "dtype": str(dtype).removeprefix("torch."),
             "max_model_len": longest,
@@ -58,7 +60,8 @@ class VllmEngine:
                 self._engine: Any = vllm.LLM(str(_config_folder(source)), **settings)
         except (ValueError, RuntimeError) as error:
             raise InputError(
-                f"vLLM did not start ({describe(error)[:300]}). Change --vllm-memory-share, or use --sampler torch."
+                f"vLLM did not start ({describe(error)[:300]}). Raise --vllm-memory-share, lower "
+                "--max-episode-tokens, or use --sampler torch."
             ) from error
 
     def load(self, weights: Weights) -> None:
@@ -87,13 +90,20 @@ class VllmEngine:
             for request, result in zip(requests, results, strict=True)
         ]
 
+    def forget(self) -> None:
+        """vLLM manages its own cache."""
+
     def rest(self) -> None:
         if self._on_gpu and not self._asleep:
             self._engine.sleep(level=2)  # drops the weights too: `load` brings new ones
             self._asleep = True
 
     def close(self) -> None:
+        """vLLM allows one engine in a process at a time. Shutting it down would also end torchrun's process group."""
+        if self._is_alone:
+            self._engine.llm_engine.engine_core.shutdown()
         del self._engine
+        gc.collect()
 
     def _read(self, output: Any, request: Request) -> Sample:
         logprobs = [choices[token].logprob for token, choices in zip(output.token_ids, output.logprobs, strict=True)]

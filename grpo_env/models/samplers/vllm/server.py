@@ -57,6 +57,9 @@ class VllmServer:
         with self._holding_weights():
             return [self._ask(each, sampling, own) for each, own in zip(requests, seeds(requests, seed), strict=True)]
 
+    def forget(self) -> None:
+        """The server manages its own cache."""
+
     def rest(self) -> None:
         pass
 

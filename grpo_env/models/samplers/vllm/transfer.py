@@ -120,13 +120,20 @@ class Broadcast:
 
         tensors = functools.partial(self._files.tensors, weights)
         shapes = [base.ParamMeta(name, tensor.dtype, tuple(tensor.shape)) for name, tensor in tensors()]
-        source = type("Source", (base.WeightSource,), {"metadata": lambda _: shapes, "__iter__": lambda _: tensors()})
+
+        class Source(base.WeightSource):  # type: ignore[misc]
+            def metadata(self) -> list[Any]:
+                return shapes
+
+            def __iter__(self) -> Iterator[tuple[str, torch.Tensor]]:
+                return tensors()
+
         address, port = _address_seen_from(self._client.url)
         workers = self._client.call("GET", "/get_world_size")["world_size"]
         return factory.WeightTransferTrainerFactory.trainer_init(
             nccl_engine.NCCLTrainerInitInfo(address, port, workers + 1, rank=self._world.rank),
             client=WeightRoutes(self._client),
-            source=source(),
+            source=Source(),
         )
 
 
