@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import dataclasses
 import itertools
+import math
 import random
 import statistics
 import time
@@ -22,13 +23,15 @@ from grpo_env import GRPOConfig
 from grpo_env.models.architecture import Architecture
 from grpo_env.models.loading import ModelSource, choose_device
 from grpo_env.models.memory import keep_freed_memory
-from grpo_env.models.samplers.torch import fused, plain, shared
+from grpo_env.models.samplers.torch import cache, fused, shared
 from grpo_env.models.samplers.torch.sampler import TorchSampler
+from grpo_env.models.samplers.torch.store import Store
 from grpo_env.models.samplers.torch.tokens import TokenSampler
 from grpo_env.models.world import World
 from grpo_env.rollouts.play import Draw, play
 from grpo_env.rollouts.sampler_player import SamplerPlayer
 from grpo_env.training.objective import group_advantages
+from grpo_env.training.update import batching
 from grpo_env.training.update.learner import Learner
 from grpo_env.training.update.updater import weights_to_train
 
@@ -40,7 +43,8 @@ class Step:
 
     def __init__(self, model: str, workload: str, data: Path | None) -> None:
         self.config = config = GRPOConfig(**workloads.WORKLOADS[workload]).replace(learning_rate=0)
-        env, source = workloads.environment(workload, data), ModelSource(model)
+        source = ModelSource(model, workloads.tokenizer_for(workload, model))
+        env = workloads.environment(workload, data, source.tokenizer)
         weights = weights_to_train(source, config, torch.float32)
         self.model, self.learner = (
             weights.model,
@@ -83,15 +87,26 @@ def sorted_draw(token_sampler: Any, probs: torch.Tensor, lane_of_row: torch.Tens
 
 def switches(step: Step) -> Iterator[tuple[str, str, list[Patch]]]:
     """Each technique's name, its phase, and the patches that turn it off."""
-    sampler, learner, padded = step.sampler, step.learner, Architecture(plain_head=True, obstacle="turned off")
-    yield "shared prompts and dropping finished rows", "sampling", [(sampler, "_decode", plain.decode)]
+    sampler, learner, padded = (
+        step.sampler,
+        step.learner,
+        Architecture(plain_head=True, obstacle="turned off", takes_padding=True),
+    )
+    yield "shared prompts and dropping finished rows", "sampling", [(sampler, "_architecture", padded)]
+    yield "keeping keys from turn to turn", "sampling", [(Store, "add", lambda *_: None)]
+    yield "attending to shared stretches once", "sampling", [(cache, "MOST_SHARED_LEVELS", 0)]
+    yield "keeping a prefix across passes", "update", [(batching, "SHORTEST_KEPT", math.inf)]
     yield "decoding identical rows once", "sampling", [(shared, "_branch", separate_lanes)]
     yield "drawing with no sort", "sampling", [(TokenSampler, "_draw", sorted_draw)]
     yield "fused layers", "sampling", [(fused, "FAMILIES", ())]
     yield "fused layers and the measured matrix kernel", "sampling", [(sampler, "_kernel", "default")]
-    yield "the fused optimiser", "update", [(learner, "optimizer", torch.optim.AdamW(step.model.parameters(), lr=0))]
+    yield (
+        "the fused optimiser",
+        "update",
+        [(learner.updater, "optimizer", torch.optim.AdamW(step.model.parameters(), lr=0))],
+    )
     policies = [(policy, "_architecture", padded) for policy in (learner.updater.policy, learner._reference) if policy]
-    yield "the trie in the update", "update", [(learner, "architecture", padded), *policies]
+    yield "the trie in the update", "update", [(learner.updater, "architecture", padded), *policies]
     if not step.config.kl_coef:
         taught = [dataclasses.replace(rollout, advantage=rollout.advantage or 1e-9) for rollout in step.rollouts]
         yield "skipping groups of equal reward", "update", [(step, "rollouts", taught)]
@@ -133,6 +148,9 @@ def main() -> None:
     parser.add_argument("--data", type=Path, help="a folder with math/gsm8k_train.jsonl; default: the Hub")
     parser.add_argument("--model", default=workloads.MODEL, help="a trained model repeats itself more")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument(
+        "--only", action="append", default=[], metavar="WORD", help="the techniques with this in their name"
+    )
     args = parser.parse_args()
     step = Step(args.model, args.workload, args.data)
     work = {"sampling": step.sampling, "update": step.update}
@@ -142,6 +160,8 @@ def main() -> None:
     compare_with_limits(step, base)
     print(f"a step takes longer without:\n  {'keeping freed memory':44}{fresh_memory / sum(base.values()) - 1:+6.0%}")
     for name, phase, patches in switches(step):
+        if args.only and not any(word in name for word in args.only):
+            continue
         ratio = statistics.median(seconds(work[phase], patches) / seconds(work[phase]) for _ in range(args.repeats))
         print(f"  {name:44}{(ratio - 1) * base[phase] / sum(base.values()):+6.0%}", flush=True)
 

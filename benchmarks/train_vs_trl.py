@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +19,10 @@ import workloads
 
 import grpo_env
 
-EVAL_EVERY, EVAL_TASKS = 5, 100
+EVAL_EVERY, EVAL_TASKS, GPU_STEPS = 5, 100, 4
 
 
-def train_trl(model: str, env: grpo_env.Environment, settings: dict[str, Any], micro_batch: int | None) -> None:
+def train_trl(model: str, env: grpo_env.Environment, settings: dict[str, Any], tokenizer: Any) -> None:
     import datasets
     import torch
     import transformers
@@ -31,10 +32,12 @@ def train_trl(model: str, env: grpo_env.Environment, settings: dict[str, Any], m
 
     config = grpo_env.GRPOConfig(**settings)
     rows = config.prompts_per_step * config.group_size
-    micro_batch = micro_batch or (rows if torch.cuda.is_available() else rows // 4)
+    has_gpu, has_tools = torch.cuda.is_available(), not env.is_single_turn
+    is_agent_sized = config.cut_off == "score"  # there one row fills a pass, and more only take memory
+    micro_batch = ARGS.trl_micro_batch or (rows if has_gpu else 1 if is_agent_sized else rows // 4)
     tasks = itertools.islice(env.stream(config.seed), config.steps * config.prompts_per_step)
     data = datasets.Dataset.from_list([{"prompt": env.messages(task), "answer": task.answer} for task in tasks])
-    tokenizer, rubric = transformers.AutoTokenizer.from_pretrained(model), grpo_env.to_trl(env.rubric)
+    rubric = grpo_env.to_trl(env.rubric)
     seconds: Counter[str] = Counter()
     steps: list[dict[str, Any]] = []
 
@@ -49,6 +52,10 @@ def train_trl(model: str, env: grpo_env.Environment, settings: dict[str, Any], m
 
     def reward(completion_ids: list[list[int]], **columns: Any) -> list[float | None]:
         scores = timed("score", rubric)(**columns)
+        seconds_so_far = {phase: round(value, 1) for phase, value in seconds.items()}
+        print(f"{sum(map(len, completion_ids)):,} tokens after the prompts; {seconds_so_far}", file=sys.stderr)
+        if config.cut_off == "score":
+            return scores
         return [s if ids[-1] == tokenizer.eos_token_id else 0.0 for s, ids in zip(scores, completion_ids, strict=True)]
 
     @torch.no_grad()
@@ -81,17 +88,29 @@ def train_trl(model: str, env: grpo_env.Environment, settings: dict[str, Any], m
                 steps[-1]["eval/accuracy"] = accuracy(model)
             print(steps[-1], file=sys.stderr)
 
-    chosen = {"bf16": False, "activation_checkpointing": False, "per_device_train_batch_size": micro_batch}
+    chosen = {"bf16": has_gpu, "activation_checkpointing": False, "per_device_train_batch_size": micro_batch}
     if ARGS.trl_continuous_batching:
-        cache = {"num_blocks": 256, "block_size": 32, "max_batch_tokens": 512}  # by default it takes all free memory
+        blocks = 1024 if is_agent_sized else 256  # by default it takes all free memory
+        cache = {"num_blocks": blocks, "block_size": 32, "max_batch_tokens": 512}
         chosen |= {"use_transformers_continuous_batching": True, "transformers_continuous_batching_config": cache}
+    budget: dict[str, Any] = {"max_completion_length": config.max_new_tokens}
+    if has_tools:
+        budget = {"max_completion_length": 2048, "generation_kwargs": {"max_new_tokens": config.max_new_tokens}}
+        budget["max_tool_calling_iterations"] = workloads.TURNS - 1
+
+        def as_a_call(tokenizer: Any, token_ids: list[int], **_: Any) -> dict[str, Any]:
+            text = tokenizer.decode(token_ids, skip_special_tokens=True)
+            call = {"type": "function", "function": {"name": "look_up", "arguments": {"query": text}}}
+            return {"role": "assistant", "content": text, "tool_calls": [call]}
+
+        import_module("trl.trainer.grpo_trainer").parse_response = as_a_call
     with tempfile.TemporaryDirectory() as folder:
         args = trl.GRPOConfig(
             folder,
             **chosen,
             gradient_accumulation_steps=rows // micro_batch,
             num_generations=config.group_size,
-            max_completion_length=config.max_new_tokens,
+            **budget,
             max_steps=config.steps,
             temperature=config.temperature,
             top_p=config.top_p,
@@ -103,12 +122,15 @@ def train_trl(model: str, env: grpo_env.Environment, settings: dict[str, Any], m
             seed=config.seed,
             shuffle_dataset=False,
             model_init_kwargs={"dtype": "float32"},
-            use_cpu=not torch.cuda.is_available(),
+            use_cpu=not has_gpu,
             report_to=[],
             save_strategy="no",
             disable_tqdm=True,
         )
-        trainer = trl.GRPOTrainer(model, reward, args, data, processing_class=tokenizer, callbacks=[Clock()])
+        tools = [workloads.look_up] if has_tools else None
+        trainer = trl.GRPOTrainer(
+            model, reward, args, data, processing_class=tokenizer, callbacks=[Clock()], tools=tools
+        )
         trainer._generate = timed("sample", trainer._generate)
         trainer.train()
     workloads.report(steps, version=trl.__version__, settings=chosen)
@@ -120,11 +142,26 @@ def run_side(side: str, workload: str) -> None:
         "eval_every": EVAL_EVERY,
     }
     settings["steps"] = ARGS.steps or settings["steps"]
-    env = workloads.environment(workload, ARGS.data)
+    import torch
+
+    if torch.cuda.is_available():
+        settings |= {"precision": "auto", "sampler": "auto", "steps": ARGS.steps or GPU_STEPS}
+    tokenizer = workloads.tokenizer_for(workload, ARGS.model)
+    env = workloads.environment(workload, ARGS.data, tokenizer)
     if side == "trl":
-        train_trl(ARGS.model, env, settings, ARGS.trl_micro_batch)
+        train_trl(ARGS.model, env, settings, tokenizer)
     else:
-        workloads.report(workloads.train_ours(ARGS.model, env, settings))
+        workloads.report(workloads.train_ours(ARGS.model, env, settings, tokenizer))
+
+
+def save_random_model(folder: Path) -> None:
+    """On a GPU it has the shape of a 0.3B model. On a CPU it is tiny, and only shows that this script runs."""
+    import torch
+
+    from grpo_env.training.self_test import save_small_model
+
+    shape = {"hidden_size": 1024, "intermediate_size": 3072, "num_hidden_layers": 24, "num_attention_heads": 16}
+    save_small_model(folder, max_position_embeddings=4096, **(shape if torch.cuda.is_available() else {}))
 
 
 def seconds_to_accuracy(result: dict[str, Any]) -> str:
@@ -138,7 +175,8 @@ def seconds_to_accuracy(result: dict[str, Any]) -> str:
 
 def compare(workload: str) -> None:
     results = {
-        side: workloads.in_own_process(__file__, *sys.argv[1:], "--side", side, workload) for side in ("ours", "trl")
+        side: workloads.in_own_process(__file__, *sys.argv[1:], "--model", ARGS.model, "--side", side, workload)
+        for side in ("ours", "trl")
     }
     ours, theirs = results.values()
     print(f"\n{workload}: TRL {theirs['version']} with {theirs['settings']}, {theirs['threads']} threads")
@@ -149,6 +187,12 @@ def compare(workload: str) -> None:
     for count in sorted({min(10, len(theirs["steps"])), len(theirs["steps"])}):
         ratio = workloads.mean_seconds(theirs, "step", count) / workloads.mean_seconds(ours, "step", count)
         print(f"the first {count} steps: {ratio:.2f}× as fast")
+    last = ours["steps"][-1]
+    sampled, updated = (
+        last["length/mean"] * last["rollouts"] / last["time/sample"],
+        last["update/tokens"] / last["time/update"],
+    )
+    print(f"ours, in tokens a second: {sampled:,.0f} sampled, and {updated:,.0f} in the update")
     print(f"peak memory: {ours['peak_gb'] / theirs['peak_gb']:.2f} of TRL's", flush=True)
     if workload == "short":
         print(f"to accuracy {ARGS.accuracy}: ours {seconds_to_accuracy(ours)}, TRL {seconds_to_accuracy(theirs)}")
@@ -160,6 +204,7 @@ if __name__ == "__main__":
     parser.add_argument("--workload", action="append", choices=workloads.WORKLOADS, help="default: all")
     parser.add_argument("--data", type=Path, help="a folder with math/gsm8k_train.jsonl; default: the Hub")
     parser.add_argument("--model", default=workloads.MODEL)
+    parser.add_argument("--random-model", action="store_true", help="in place of --model; it needs no download")
     parser.add_argument("--steps", type=int, help="in place of each workload's own number")
     parser.add_argument("--accuracy", type=float, default=0.5, help="the held-out accuracy to time")
     parser.add_argument("--trl-micro-batch", type=int, help="TRL's rows in one pass; default: its fastest on a CPU")
@@ -169,5 +214,9 @@ if __name__ == "__main__":
     if ARGS.side:
         run_side(*ARGS.side)
     else:
-        for name in ARGS.workload or workloads.WORKLOADS:
-            compare(name)
+        with tempfile.TemporaryDirectory() as scratch:
+            if ARGS.random_model:
+                save_random_model(Path(scratch))
+                ARGS.model = scratch
+            for name in ARGS.workload or workloads.WORKLOADS:
+                compare(name)
