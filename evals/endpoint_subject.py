@@ -7,6 +7,7 @@ from typing import Any
 
 from grpo_env.endpoint import API_KEY, Endpoint
 from grpo_env.environments.environment import Environment
+from grpo_env.environments.tools.schemas import with_description
 from grpo_env.errors import InputError
 from grpo_env.evals.continuing import check_same_evaluation, finished_steps, saying_how_to_go_on
 from grpo_env.evals.metrics import Metrics
@@ -17,6 +18,7 @@ from grpo_env.rollouts.play import Player
 from grpo_env.runs.folder import Run
 from grpo_env.runs.journal import Journal
 from grpo_env.runs.manifest import Manifest
+from grpo_env.task import prompt_text
 from grpo_env.terminal import notice
 
 _AS_SETTINGS = {"temperature": "eval_temperature", "max_tokens": "max_new_tokens"}
@@ -51,11 +53,14 @@ class EndpointSubject:
                 "an endpoint applies its own chat template, and cannot open a reply with this template's prefill. "
                 "Choose another --template, or give --leave-to-endpoint template."
             )
+        shown = (with_description(env.messages(task), env.tools_for(task)) for task in (*env.held_out, *env.tasks))
+        self._first_prompt = "\n\n".join(f"{each['role']}: {prompt_text([each])}" for each in next(shown))
         unsent = {_AS_SETTINGS.get(name, name) for name in self._left_to_endpoint}
         return self._endpoint.model, Ranks(), {key: value for key, value in self._settings if key not in unsent}
 
     def claim(self, run: Run, manifest: Manifest, recipe: str) -> Manifest:
         manifest = dataclasses.replace(manifest, endpoint=self._endpoint.url, left_to_endpoint=self._left_to_endpoint)
+        manifest = dataclasses.replace(manifest, rendered_prompt=self._first_prompt)
         if run.journal.exists():
             _check_continues(run, manifest, recipe)
         else:

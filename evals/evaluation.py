@@ -62,7 +62,8 @@ class Evaluation:
         held_out: list[Group] = []
         started = time.perf_counter()
         for benchmark in self._benchmarks:
-            announce(f"evaluating on {len(benchmark.tasks):,} tasks of {benchmark.env.name}")
+            label = benchmark.prefixes[-1].partition("/")[2] or benchmark.env.name
+            announce(f"evaluating on {len(benchmark.tasks):,} tasks of {label}")
             groups = self._play(player, benchmark)
             own = self._record(groups, benchmark, step, is_last)
             metrics |= {f"{prefix}/{name}": value for prefix in benchmark.prefixes for name, value in own.items()}

@@ -10,12 +10,12 @@ from grpo_env import awaiting, portal
 from grpo_env.errors import RunError
 from grpo_env.evals.detectors.sentences import sentence_spans
 from grpo_env.evals.detectors.spans import Span
-from grpo_env.evals.judge import LONGEST_TEXT, NOT_AS_ASKED, Judge
+from grpo_env.evals.judge import LONGEST_TEXT, Judge
 from grpo_env.evals.marking import Found, with_marks
 from grpo_env.runs.journal import Journal
 from grpo_env.runs.reading import batched
 from grpo_env.runs.rollout import Rollout
-from grpo_env.terminal import notice, warn
+from grpo_env.terminal import notice, one_line, warn
 
 MOST_FAILED_SHARE = 0.25
 FEWEST_TO_STOP_EARLY = 16
@@ -73,7 +73,9 @@ class JudgedBehaviours:
             numbers = sorted(set(map(int, named)))
             self._journal.put(question, {"sentences": numbers})
             return numbers
-        self._note_failure(answer if isinstance(answer, str) else NOT_AS_ASKED)
+        if not isinstance(answer, str):
+            answer = f"it did not name sentences from 1 to {sentences}: {one_line(str(answer), 80)}"
+        self._note_failure(answer)
         return None
 
     def _note_failure(self, why: str) -> None:
@@ -87,8 +89,8 @@ class JudgedBehaviours:
     def _check_failures(self) -> None:
         if self._failed > MOST_FAILED_SHARE * self._asked:
             raise RunError(
-                f"the judge failed on {self._failed:,} of {self._asked:,} questions: {self._first_failure}. "
-                "Its other answers are kept, so the same command asks only for these again."
+                f"the judge failed on {self._failed:,} of the {self._asked:,} questions so far: {self._first_failure}. "
+                "Its other answers are kept, so the same command asks only for the rest."
             )
 
 

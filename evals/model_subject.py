@@ -12,7 +12,7 @@ from grpo_env.evals.checkpoints import weights_digest
 from grpo_env.evals.continuing import check_same_evaluation, finished_steps, saying_how_to_go_on
 from grpo_env.evals.metrics import Metrics
 from grpo_env.evals.settings import EvalSettings
-from grpo_env.models.loading import Model, ModelSource
+from grpo_env.models.loading import Model, ModelSource, has_tokenizer
 from grpo_env.models.setup import ModelSetup
 from grpo_env.ranks import Ranks
 from grpo_env.rollouts.play import Player
@@ -57,7 +57,8 @@ class CheckpointsSubject(ModelSubject):
     """One sampler takes each checkpoint's weights in turn. Steps that the folder already holds are not played again."""
 
     def __init__(self, name: str, checkpoints: Mapping[int, str], settings: EvalSettings) -> None:
-        super().__init__(checkpoints[max(checkpoints)], settings)
+        last = checkpoints[max(checkpoints)]
+        super().__init__(last, settings, tokenizer=None if has_tokenizer(last) else checkpoints.get(0))
         self._name, self._checkpoints, self.last_step = name, checkpoints, max(checkpoints)
         self._digests = {str(step): weights_digest(model) for step, model in checkpoints.items()}
 

@@ -1,7 +1,7 @@
 """Lays out line charts with bands. The page's template draws them as SVG."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from grpo_env.evals.statistics.estimates import Estimate
 
 WIDTH, HEIGHT = 360, 180
 LEFT, RIGHT, TOP, BOTTOM = 44, 12, 8, 22
+BAR = 12  # half of its width
 
 
 class Point(NamedTuple):
@@ -59,6 +60,12 @@ def lay_out(title: str, series: Sequence[Series], is_share: bool = False) -> Cha
     def shown(value: float) -> str:
         return f"{100 * value:.3g}%" if is_share else f"{value:.4g}"
 
+    if len({step for step, _, _ in points}) == 1:
+        shown_series = [each for each in series if each.curve]
+        bars = [
+            _bar(each, x(last * (at + 1) / (len(shown_series) + 1)), y, shown) for at, each in enumerate(shown_series)
+        ]
+        return Chart(title, bars, [], [(y(value), shown(value)) for value in ys], [])
     drawn = [
         Drawn(
             each.label,
@@ -79,6 +86,14 @@ def lay_out(title: str, series: Sequence[Series], is_share: bool = False) -> Cha
     x_ticks = [(x(step), f"{step:,.0f}") for step in _ticks(0, last) if step <= last and step == int(step)]
     marks = [x(each.marked_step) for each in series if each.marked_step is not None]
     return Chart(title, drawn, x_ticks, [(y(value), shown(value)) for value in ys], marks)
+
+
+def _bar(series: Series, x: float, y: Callable[[float], float], shown: Callable[[float], str]) -> Drawn:
+    """With one step there is no curve, so the series stand side by side, each with its interval."""
+    _, estimate, steps = series.curve[0]
+    left, right, middle, low, high = x - BAR, x + BAR, y(estimate.value), y(estimate.low), y(estimate.high)
+    line, band = f"{left},{middle} {right},{middle}", f"{left},{low} {left},{high} {right},{high} {right},{low}"
+    return Drawn(series.label, series.colour, line, band, [(x, middle)], [(x, f"{shown(estimate.value)} ({steps})")])
 
 
 def _ticks(low: float, high: float) -> list[float]:

@@ -7,6 +7,7 @@ from grpo_env.evals.report.contents import compared
 from grpo_env.evals.report.section import Section
 from grpo_env.evals.statistics.findings import MOVED
 
+LONGEST_NAME = 48  # in a chart's title
 TITLES = {"r1_words": "R1 word list", "self_correction": "Self-correction", "format": "Think/answer format"}
 
 
@@ -36,8 +37,9 @@ class Curves:
         return [*rates, *(chart for name in self._unmoved for chart in self._behaviour(name))]
 
     def _behaviour(self, name: str) -> list[Chart]:
-        share = lay_out(f"{title(name)}, share of traces", self._measured(f"{name}/share"), is_share=True)
-        return _drawn(share, *self._by_unit(f"{title(name)}, in 1,000", f"{name}/rate"))
+        short = title(name) if len(name) <= LONGEST_NAME else f"{title(name)[: LONGEST_NAME - 1]}…"
+        share = lay_out(f"{short}, share of traces", self._measured(f"{name}/share"), is_share=True)
+        return _drawn(share, *self._by_unit(f"{short}, in 1,000", f"{name}/rate"))
 
     def _training(self) -> list[Chart]:
         parts = sorted(name for name in self._of_verifiers() if name.count("/") == 1)

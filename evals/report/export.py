@@ -70,12 +70,12 @@ def _cell(value: object) -> object:
 def _figures(sections: Sequence[Section]) -> Iterator[tuple[str, str]]:
     taken: set[str] = set()
     for benchmark, played in contents.by_benchmark(sections).items():
-        curves = Curves(played)
+        curves, label = Curves(played), benchmark or (played[0].held_out_name if played[0].benchmarks else "")
         for chart in (*curves.main(), *curves.other_behaviours(), *curves.verdict_metrics()):
-            name = re.sub(r"\W+", "-", f"{benchmark} {chart.title}".lower().replace("1,000", "1000")).strip("-")[:60]
+            name = re.sub(r"\W+", "-", f"{benchmark} {chart.title}".lower().replace("1,000", "1000")).strip("-")[:120]
             name = f"{name}-{len(taken)}" if name in taken else name
             taken.add(name)
-            yield f"{name}.svg", _as_svg(chart, f" on {benchmark}" if benchmark else "")
+            yield f"{name}.svg", _as_svg(chart, f" on {label}" if label else "")
 
 
 def _as_svg(chart: Chart, where: str) -> str:

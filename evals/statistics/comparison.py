@@ -2,6 +2,7 @@
 
 import math
 import statistics
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -96,6 +97,7 @@ def paired(first: Arm, second: Arm) -> Paired:
     judged = [
         [run.ends.after.where(~np.isnan(run.ends.after["correct"])) for run in arm.runs] for arm in (first, second)
     ]
+    judged = [[_renumbered(table, like=judged[0][0]) for table in side] for side in judged]
     problems = [set(table["problem"].tolist()) for side in judged for table in side]
     shared, in_all = set.intersection(*problems), len(set.union(*problems))
     ours, theirs = ([table.where(np.isin(table["problem"], list(shared))) for table in side] for side in judged)
@@ -117,6 +119,19 @@ def paired(first: Arm, second: Arm) -> Paired:
         if len(ours) == len(theirs) == 1:
             words += " With one seed each, only the luck of the tasks is counted."
     return Paired(first.name, second.name, rates, gap, words)
+
+
+def _renumbered(table: Table, like: Table) -> Table:
+    """A task's id may be its row's number, so a question that each table asks only once is the same problem."""
+
+    def asked_once(own: Table) -> dict[float, float]:
+        pairs = set(zip(own["question"].tolist(), own["problem"].tolist(), strict=True))
+        times = Counter(question for question, _ in pairs)
+        return {question: problem for question, problem in pairs if times[question] == 1}
+
+    theirs = asked_once(like)
+    same = {problem: theirs[question] for question, problem in asked_once(table).items() if question in theirs}
+    return Table(table.columns | {"problem": np.array([same.get(each, each) for each in table["problem"].tolist()])})
 
 
 def _ranking(first: str, second: str, gap: Estimate, rates: Sequence[tuple[float, float]]) -> str:

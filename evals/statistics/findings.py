@@ -105,7 +105,7 @@ def ends(table: Table) -> Ends:
         )
     before, after = (table.where(table["step"] == step) for step in (steps[0], steps[-1]))
     shared = np.intersect1d(before["problem"], after["problem"])
-    if len(held_out) or len(shared) >= FEWEST_PROBLEMS:
+    if len(held_out) or len(shared) >= min(FEWEST_PROBLEMS, table.problems()):
         before, after = (side.where(np.isin(side["problem"], shared)) for side in (before, after))
         kind = "held-out tasks" if len(held_out) else "problems"
         return Ends(before, after, f"Step {steps[-1]} against step {steps[0]}, on the same {len(shared):,} {kind}.")

@@ -103,7 +103,7 @@ class Summariser:
             traces=len(table),
             without_verdict=int(np.isnan(table["correct"]).sum()),
             unit=unit,
-            basis=sides.basis,
+            basis=sides.basis + _without_a_step(table),
             is_enough=sides.is_enough,
             accuracy=(_accuracy(before), _accuracy(after)),
             thinking_words=(_mean(before, "thinking_words"), _mean(after, "thinking_words")),
@@ -152,6 +152,11 @@ class Summariser:
                 why = "its detector failed" if behaviour.detect else "its judge or detector gave no answer"
             notes.append(f"Not measured in {missing:,} of {len(table):,} traces: {why}.")
         return replace(finding, note=" ".join(filter(None, notes)))
+
+
+def _without_a_step(table: Table) -> str:
+    count = int(np.isnan(table["step"]).sum())
+    return f" The {count:,} traces with no step are left out of that." if count and len(table.steps()) > 1 else ""
 
 
 def _accuracy(table: Table) -> Estimate | None:

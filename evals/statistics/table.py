@@ -18,6 +18,7 @@ _FIXED = (
     "step",
     "held_out",
     "problem",
+    "question",  # its prompt and gold answer, without the id that tells twins apart
     "label",
     "level",
     "correct",
@@ -83,6 +84,7 @@ class TableBuilder:
             trace.step,
             trace.split == "eval",
             problem_hash(trace),
+            _hash(f"{trace.task.text or trace.task.id}\0{trace.task.answer_text}"),
             label,
             _code(self.levels, trace.task.get("level")),
         ]

@@ -84,6 +84,8 @@ def _only_writer(path: Path) -> Iterator[None]:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InputError(f"another command is writing {path}. Wait for it, or choose another file.") from None
+        for left_by_a_kill in path.parent.glob(f".{glob.escape(path.name)}.[0-9]*{PARTIAL}"):
+            left_by_a_kill.unlink()
         try:
             yield
         finally:

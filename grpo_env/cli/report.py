@@ -40,8 +40,9 @@ def run(args: argparse.Namespace) -> int:
         sections = _sections(args)
         file.write(page(sections))
     for benchmark, comparison in comparisons(sections).items():
+        name = benchmark or (sections[0].held_out_name if sections[0].benchmarks else "")
         for verdict in comparison.verdicts:
-            notice(f"{benchmark}: {verdict}" if benchmark else verdict)
+            notice(f"{name}: {verdict}" if name else verdict)
     if args.export:
         notice(f"wrote {len(export(sections, args.export))} tables and figures to {args.export}")
     print(out)

@@ -124,6 +124,7 @@ def is_verdict(cell: object) -> bool:
         "0.0",
         "1.0",
         "none",
+        "nan",
         "",
         "correct",
         "incorrect",

@@ -5,8 +5,9 @@ import dataclasses
 import difflib
 import glob
 import itertools
+import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,36 @@ def read_rows(source: str | Path, names: ColumnNames = ColumnNames()) -> Iterato
     rows = map(_within_limits, _rows(str(source), names))
     if not (first := next(rows, None)):
         raise InputError(f"{source} has no rows. Give a file with at least one row under its header.")
+    return _noting_verdicts(first, rows, names)
+
+
+def given_items(items: Any) -> Iterable[Any]:
+    """What a user passes in Python as rows. A DataFrame's missing cells become None."""
+    if hasattr(items, "columns") and hasattr(items, "to_json"):
+        return list(json.loads(items.to_json(orient="records", double_precision=15, default_handler=str)))
+    if isinstance(items, Mapping) or not isinstance(items, Iterable):
+        raise InputError(
+            f"give a list of rows, a DataFrame or one split of a data set, and not a {type(items).__name__}."
+        )
+    return items
+
+
+def given_traces(items: Any, names: ColumnNames) -> Iterator[Row]:
+    """Rows in memory, or bare completions."""
+
+    def row(number: int, item: object) -> Row:
+        if not isinstance(item, Mapping | str):
+            raise InputError(f"item {number} is a {type(item).__name__}. Give rows as dicts, or completions as text.")
+        return Row({names.completion or "completion": item} if isinstance(item, str) else dict(item), f"item {number}")
+
+    rows = itertools.starmap(row, enumerate(given_items(items), 1))
+    if not (first := next(rows, None)):
+        raise InputError("there are no rows. Give at least one.")
+    return _noting_verdicts(first, rows, names)
+
+
+def _noting_verdicts(first: Row, rows: Iterator[Row], names: ColumnNames) -> Iterator[Row]:
+    """A column named `correct` or `label` may hold gold answers, or say whether each completion is right."""
     column = names.find(first, "answer")
     if (
         names.answer

@@ -10,7 +10,7 @@ from typing import Any
 from grpo_env.data.columns import ColumnNames, to_task
 from grpo_env.data.row import Row
 from grpo_env.data.shown import refuse_media
-from grpo_env.data.sources import Adopt, announced, folder_of, read_rows
+from grpo_env.data.sources import Adopt, announced, folder_of, given_items, read_rows
 from grpo_env.errors import InputError
 from grpo_env.stored import Stored
 from grpo_env.task import Prompt, Task
@@ -30,7 +30,7 @@ def load_tasks(source: TaskData, names: ColumnNames | None = None, adopt: Adopt 
         folder = folder_of(source)
         items = announced(read_rows(source, names), source, names, adopt, has_completion=False)
     else:
-        folder, items = None, source
+        folder, items = None, given_items(source)
     for number, item in enumerate(items, 1):
         task = item if isinstance(item, Task) else _task(item, number, names, adopt, folder)
         if not task.id or task.id in tasks:

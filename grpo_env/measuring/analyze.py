@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import Field
 
-from grpo_env.data.sources import estimate_rows
-from grpo_env.errors import InputError, unknown
+from grpo_env.data.sources import estimate_rows, given_items
+from grpo_env.errors import unknown
 from grpo_env.evals.judge_sample import Judged, JudgeSample
 from grpo_env.evals.report.section import summariser_for
 from grpo_env.evals.statistics.estimates import Estimate
@@ -152,8 +152,4 @@ def _as_traces(given: Any) -> Traces:
         given = given.run
     if isinstance(given, Run | Path | str):
         return str(given.path if isinstance(given, Run) else given)
-    if isinstance(given, Mapping) or not isinstance(given, Iterable):
-        raise InputError(f"analyze takes a run, a file or a list of rows, and not a {type(given).__name__}.")
-    if hasattr(given, "columns") and hasattr(given, "to_json"):  # a DataFrame, whose missing cells become None
-        return list(json.loads(given.to_json(orient="records", double_precision=15, default_handler=str)))
-    return given
+    return given_items(given)

@@ -12,7 +12,7 @@ from grpo_env.data.tasks import TaskData, fingerprint
 from grpo_env.environments.build import build, make, read_arguments
 from grpo_env.environments.environment import Environment, with_benchmarks
 from grpo_env.environments.settings import EnvironmentSettings
-from grpo_env.errors import InputError
+from grpo_env.errors import InputError, unknown
 from grpo_env.evals.checkpoints import choose_checkpoints
 from grpo_env.evals.endpoint_subject import EndpointSubject
 from grpo_env.evals.settings import EvalSettings, SubjectSettings
@@ -25,6 +25,8 @@ from grpo_env.runs.description import describe_rewards
 from grpo_env.runs.folder import Run
 from grpo_env.training.recipe import Recipe
 
+_OF_TASKS = {*EnvironmentSettings.model_fields, "reward_fn", "tools"}
+_SETTINGS = {*_OF_TASKS, *EvalSettings.model_fields, *SubjectSettings.model_fields}
 _NEED_NOT_MATCH = {"out", "server_timeout", "max_cut_off_share", "vllm_memory_share"}
 
 
@@ -49,6 +51,8 @@ def evaluate(
     """
     model = model.path if isinstance(model, Run) else model
     model = str(model) if isinstance(model, Path) else model
+    for name in settings.keys() - _SETTINGS:
+        raise unknown("setting", name, {*_SETTINGS, "samples", "recipe", "tokenizer"})
     if samples is not None:
         settings["eval_samples"] = samples
     who = SubjectSettings(**{name: settings.pop(name) for name in SubjectSettings.model_fields if name in settings})
@@ -92,9 +96,8 @@ def _as_flags(
     env: gymnasium.Env[Any, Any] | TaskData | None, settings: Mapping[str, Any]
 ) -> tuple[dict[str, Any], Environment | None]:
     """The settings as a command line would give them, and the environment if no recipe can name it."""
-    of_tasks = {*EnvironmentSettings.model_fields, "reward_fn", "tools"}
-    own = {name: value for name, value in settings.items() if name in of_tasks}
-    flags = {name: value for name, value in settings.items() if name not in of_tasks}
+    own = {name: value for name, value in settings.items() if name in _OF_TASKS}
+    flags = {name: value for name, value in settings.items() if name not in _OF_TASKS}
     if isinstance(env, Environment):
         if own:
             raise InputError(f"the environment is already made, so {min(own)} cannot change it. Give that to `make`.")

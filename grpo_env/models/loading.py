@@ -48,8 +48,11 @@ class ModelSource:
                 self._loaded.config if self._loaded is not None else transformers.AutoConfig.from_pretrained(self._base)
             )
         if tokenizer is None or isinstance(tokenizer, str | Path):
-            with _loading(str(tokenizer or self.name)):
-                tokenizer = transformers.AutoTokenizer.from_pretrained(tokenizer or self.name)
+            folder = str(tokenizer or (self.name if has_tokenizer(self.name) else self._base))
+            if not has_tokenizer(folder):
+                raise InputError(f"{folder} has no tokenizer files. Save the tokenizer beside the model.")
+            with _loading(folder):
+                tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
         if self._loaded is None and type(self.config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
             raise InputError(f"{self.name} is a {self.config.model_type} model. Choose a causal language model.")
         if len(tokenizer) <= len(tokenizer.all_special_ids):
@@ -121,6 +124,11 @@ def _end_of_turn(tokenizer: Any) -> set[int]:
     return set()
 
 
+def has_tokenizer(name: str) -> bool:
+    """A model on the Hub is taken to have one. An adapter's folder often has none."""
+    return not Path(name).is_dir() or any(path.match("token*") or path.match("vocab*") for path in Path(name).iterdir())
+
+
 def decoder_layers(model: Model) -> list[torch.nn.Module]:
     return [module for module in model.modules() if isinstance(module, GradientCheckpointingLayer)]
 
@@ -146,7 +154,8 @@ def _locate(name: str) -> str:
         raise InputError(f"the model folder {name} does not exist. Give --model a folder or a name on the Hub.")
     if Path(name).is_dir() and not any(Path(name).glob("*config.json")):
         raise InputError(
-            f"the folder {name} holds no model: it has no config.json. Give one that save_pretrained wrote."
+            f"the folder {name} holds no model: it has no config.json. Give one that save_pretrained wrote. "
+            "To evaluate a folder of checkpoints, add --checkpoints all."
         )
     return name
 

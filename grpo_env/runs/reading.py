@@ -14,7 +14,7 @@ from grpo_env.data.cells import structured
 from grpo_env.data.columns import ColumnNames, as_messages_cell, normalised, to_completion, to_task
 from grpo_env.data.messages import read_messages, turns_in
 from grpo_env.data.row import Row
-from grpo_env.data.sources import announced, read_rows
+from grpo_env.data.sources import announced, given_traces, read_rows
 from grpo_env.environments.episode import Episode
 from grpo_env.errors import InputError
 from grpo_env.limits import MAX_REPLY_CHARACTERS
@@ -43,7 +43,7 @@ def read_rollouts(source: Traces, names: ColumnNames) -> Iterator[Rollout]:
     A run's rollouts keep the annotations made in training. In a file's, a field that no column gives is None.
     """
     if not isinstance(source, str):
-        return _from_rows(_given_rows(source, names), names)
+        return _from_rows(given_traces(source, names), names)
     if is_run(source):
         return Run(source).read_rollouts()
     return _from_rows(announced(rows_of(source, names), source, names), names)
@@ -68,16 +68,6 @@ def tasks_of(rollouts: Iterable[Rollout], most: int | None = None) -> list[Task]
         task = rollout.task
         tasks.setdefault(rollout.problem, task if task.text.strip() else replace(task, prompt=f"Task {task.id}"))
     return list(tasks.values())
-
-
-def _given_rows(items: Iterable[Mapping[str, Any] | str], names: ColumnNames) -> Iterator[Row]:
-    number = 0
-    for number, item in enumerate(items, 1):
-        if not isinstance(item, Mapping | str):
-            raise InputError(f"item {number} is a {type(item).__name__}. Give rows as dicts, or completions as text.")
-        yield Row({names.completion or "completion": item} if isinstance(item, str) else dict(item), f"item {number}")
-    if not number:
-        raise InputError("there are no rows. Give at least one.")
 
 
 def _from_rows(rows: Iterator[Row], names: ColumnNames) -> Iterator[Rollout]:
@@ -202,8 +192,10 @@ def _listed(task: Task, column: str) -> list[Any]:
 
 def _whole_number(row: Row, task: Task, column: str) -> int | None:
     value = task.get(column, "")
-    if value == "":
+    if value == "" or str(value).lower() == "nan":
         return None
+    if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}\.000", value.strip()):
+        raise InputError(f"{row.where}: {column} is {value!r}, which may be in thousands. Write it without the point.")
     if column == "tokens" and isinstance(value, list):
         return len(value) or None
     if (number := as_number(value)) is None or number < 0 or not number.is_integer():
@@ -225,9 +217,10 @@ def _files(source: str) -> list[Path | str]:
 def as_number(value: object) -> float | None:
     text = str(value).strip().lower()
     try:
-        return float({"true": "1", "false": "0"}.get(text, text))
+        number = float({"true": "1", "false": "0"}.get(text, text))
     except ValueError:
         return None
+    return None if math.isnan(number) else number
 
 
 def batched(items: Iterable[T], size: Callable[[T], int], most: int) -> Iterator[list[T]]:

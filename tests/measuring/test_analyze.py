@@ -99,3 +99,9 @@ def test_words_without_a_judge_are_refused(cli, write):
 def test_a_weak_detector_is_off_by_default_and_carries_no_finding():
     assert "search_by_trial" not in grpo_env.analyze(ROWS).rows[0]["behaviours"]
     assert grpo_env.analyze(ROWS, behaviour="search_by_trial")["search_by_trial"].outcome == "unreliable detector"
+
+
+@pytest.mark.parametrize("column", ["correct", "reward"])
+def test_a_column_of_verdicts_is_no_gold_answer_and_a_missing_one_costs_only_its_row(column):
+    rows = [{"completion": "It is 4.", column: each} for each in (1, 1, 1, 0, float("nan"))]
+    assert grpo_env.analyze(rows).accuracy == grpo_env.analyze(pd.DataFrame(rows)).accuracy == 0.75

@@ -1,9 +1,11 @@
 import shutil
 
 import pytest
+import torch
 
 import grpo_env
 from grpo_env.evals.evaluation import Evaluation
+from grpo_env.models.loading import ModelSource
 from grpo_env.models.setup import ModelSetup
 from tests import tiny
 
@@ -75,3 +77,14 @@ def test_another_trainers_checkpoints_are_found_in_order_of_step(model, cli, tmp
     (tmp_path / "theirs" / "global_step_200" / "actor").mkdir(parents=True)
     (tmp_path / "theirs" / "global_step_200" / "actor" / "model_world_size_2_rank_0.pt").touch()
     cli(*command, "all").assert_refused("global_step_200", "model_merger")
+
+
+def test_a_checkpoint_without_a_tokenizer_takes_that_of_its_base_or_of_the_start(model, tmp_path):
+    import peft
+
+    lora = peft.get_peft_model(ModelSource(model).load(torch.float32), peft.LoraConfig(target_modules="all-linear"))
+    lora.save_pretrained(tmp_path / "lora" / "checkpoint-2")
+    tiny.model().save_pretrained(tmp_path / "whole" / "checkpoint-2")
+    env, settings = grpo_env.make(tiny.PROMPTS[:2], tiny.letters), SETTINGS | {"checkpoints": "all"}
+    assert len(grpo_env.evaluate("lora", env, **settings).rollouts) == 4
+    assert len(grpo_env.evaluate("whole", env, start_model=model, **settings).rollouts) == 8

@@ -85,3 +85,17 @@ def test_every_benchmark_gets_intervals_findings_and_pass_at_k(cli, write, tmp_p
     measure(40, None, eval_data=benchmarks, samples=2, out="b")
     assert "high: b/high did better than a/high: +75.0 points (" in cli("report", "a", "b").err
     assert "Benchmark: high" in (tmp_path / "report.html").read_text()
+
+
+def test_a_frame_is_its_rows_and_tasks_are_paired_whatever_their_row_numbers():
+    rows = pd.DataFrame(SUMS).drop(columns="id")
+    first, second = measure(30, rows, verifier="math"), measure(10, rows[:0:-1], verifier="math", system_prompt="Hush.")
+    assert (len(first.tasks), len(first.compare(second).tasks)) == (40, 39)
+    assert first.compare(second).accuracy.value == pytest.approx(20 / 39)
+    assert "system: Hush." in second.run.report.read_text()
+
+
+@pytest.mark.parametrize(("name", "meant"), [("temperature", "eval_temperature"), ("max_tokens", "max_new_tokens")])
+def test_a_setting_that_evaluation_does_not_have_is_refused(name, meant):
+    with pytest.raises(grpo_env.InputError, match=f"Did you mean '{meant}'"):
+        measure(10, **{name: 1})
