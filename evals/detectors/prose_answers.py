@@ -38,7 +38,7 @@ _UNIT = re.compile(
     r"[\d}][\s\\)*$]*(?:text\{ ?)?(second|minute|hour|day|week|month|year|inch|feet|yard|meter|mile|cent|dollar)"
 )
 _HUNDREDTHS = re.compile(r"cent|%")
-_LIST = re.compile(r"\d, +-?\d")
+_LIST = re.compile(r"\d, +-?\d|\d,(?!\d{3}\b)-?\d")  # 1,250 is one number
 _COMBINES = re.compile(r"[a-z] ?\+ ?[a-z]|remainder")
 _VARIABLE = re.compile(r"(?<![a-z\\])[a-z](?![a-z])")
 

@@ -1,6 +1,7 @@
 """The behaviours that take reading to find. Each returns the sentences that the classifier puts in its class."""
 
 import functools
+import re
 
 import numpy as np
 
@@ -10,6 +11,12 @@ from grpo_env.evals.detectors.spans import Span
 from grpo_env.registry.hooks import behaviour
 
 LANGUAGES = ("English", "Chinese")
+# At the opening of a reply, these answer the user or refuse, unless the sentence goes on to speak of a check.
+_VERDICT = re.compile(
+    r"(?i)\W*(?:(?:that(?: is|'s) )?(?:yes|(?:in)?correct|right|wrong|true|false|(?:in)?valid|fine|error)(?=[.,:!]|$)"
+    r"|(?:I'm )?sorry,? (?:but )?I(?: can|'m unable| am unable))(?!.*\b(?:check|same|again|match|mistake|wait|my))"
+)
+_BEFORE_A_REPLY = re.compile(r"(?:\A|</think>|<answer>)\s*\Z")
 _ASKS_TO_CHECK = r"verif(?:y|ication)|double[- ]check|check your|re-?check|self[- ]check"
 
 
@@ -56,6 +63,9 @@ def _spans_by_class(text: str) -> dict[str, list[Span]]:
     table = margins([text[start:end] for start, end in spans])
     found: dict[str, list[Span]] = {name: [] for name in CLASSES}
     for at in np.flatnonzero((table > 0).any(1)):
+        start, end = spans[at]
+        if _VERDICT.match(text, start, end) and _BEFORE_A_REPLY.search(text, max(0, start - 40), start):
+            continue
         margin = dict(zip(CLASSES, table[at].tolist(), strict=True))
         names = [name for name in ("self_correction", "search_by_trial", "subgoal_setting") if margin[name] > 0]
         corrects = margin["self_correction"] > 0

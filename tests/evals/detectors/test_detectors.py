@@ -157,3 +157,12 @@ def test_a_few_english_looking_words_do_not_make_a_trace_english():
     assert language_of("On iki kere on iki 124 eder. Bekle, hata yaptım. Cevap 144.") == "other"
     german = "Wir rechnen das und es ist nicht schwer. Moment, ich habe mich verrechnet. Die Antwort ist eine Zahl."
     assert not language_mixing(german)
+
+
+@pytest.mark.parametrize(
+    "reply", ["Yes, 7 is prime.", "Correct.", "That is correct.", "Sorry, I can't help with that."]
+)
+def test_an_answer_of_yes_or_a_refusal_is_no_reflection(reply):
+    assert not reflection(reply)
+    assert not reflection(f"<think>7 has no divisors.</think>\n{reply}")
+    assert reflection("Yes, that checks out.")
