@@ -89,7 +89,8 @@ def train_trl(model: str, env: grpo_env.Environment, settings: dict[str, Any], t
             print(steps[-1], file=sys.stderr)
 
     chosen = {"bf16": has_gpu, "activation_checkpointing": False, "per_device_train_batch_size": micro_batch}
-    if ARGS.trl_continuous_batching:
+    is_faster = is_agent_sized and not has_gpu  # it shares prefixes
+    if is_faster if ARGS.trl_continuous_batching is None else ARGS.trl_continuous_batching:
         blocks = 1024 if is_agent_sized else 256  # by default it takes all free memory
         cache = {"num_blocks": blocks, "block_size": 32, "max_batch_tokens": 512}
         chosen |= {"use_transformers_continuous_batching": True, "transformers_continuous_batching_config": cache}
@@ -208,7 +209,9 @@ if __name__ == "__main__":
     parser.add_argument("--steps", type=int, help="in place of each workload's own number")
     parser.add_argument("--accuracy", type=float, default=0.5, help="the held-out accuracy to time")
     parser.add_argument("--trl-micro-batch", type=int, help="TRL's rows in one pass; default: its fastest on a CPU")
-    parser.add_argument("--trl-continuous-batching", action="store_true", help="in place of its `generate`")
+    parser.add_argument(
+        "--trl-continuous-batching", action=argparse.BooleanOptionalAction, help="default: where it is faster"
+    )
     parser.add_argument("--side", nargs=2, help=argparse.SUPPRESS)
     ARGS = parser.parse_args()
     if ARGS.side:
