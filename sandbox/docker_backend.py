@@ -108,9 +108,9 @@ class Docker:
                 f"GRPO_ENV_IMAGE=NAME, or use --sandbox bubblewrap. ({error})"
             ) from None
 
-    def start(self, limits: Limits) -> Worker:
+    def start(self, limits: Limits, has_numpy: bool) -> Worker:
         with self._engine.doing("start a container"):
-            container = self._create(limits)
+            container = self._create(limits, has_numpy)
             try:
                 stream = self._api.attach_socket(container, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
                 self._api.start(container)
@@ -128,7 +128,7 @@ class Docker:
 
         return Worker(channel, _Frames(channel).read, stop)
 
-    def _create(self, limits: Limits) -> str:
+    def _create(self, limits: Limits, has_numpy: bool) -> str:
         # The process limit counts a user across the whole host, so each container gets users of its own.
         user = 20_000 + 4 * secrets.randbelow(10_000)
         cells = {"solution": {"folder": "/tmp", "user": user}, "test": {"folder": "/judge", "user": user + 1}}
@@ -155,7 +155,7 @@ class Docker:
         # then exits, and the engine removes the container.
         created = self._api.create_container(
             self.image,
-            python_arguments(isolated=True, **cells),
+            python_arguments(isolated=True, has_numpy=has_numpy, **cells),
             entrypoint=["python3"],
             user="0:0",
             working_dir="/",

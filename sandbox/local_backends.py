@@ -1,6 +1,7 @@
 """Starts workers as child processes: inside bubblewrap, or with no isolation at all."""
 
 import contextlib
+import functools
 import os
 import shutil
 import socket
@@ -42,13 +43,15 @@ class Bubblewrap:
             raise SandboxMissing(f"there is no system call filter for {os.uname().machine}")
         self._filter = seccomp.for_bubblewrap()
 
-    def start(self, limits: Limits) -> Worker:
+    def start(self, limits: Limits, has_numpy: bool) -> Worker:
+        spawn = functools.partial(self._spawn, limits, has_numpy)
+
         def launch(channel: socket.socket, errors: IO[bytes]) -> list["subprocess.Popen[bytes]"]:
             tests, solutions = socket.socketpair()
             with tests, solutions:
                 return [
-                    self._spawn("test", tests, limits, stdin=channel, stdout=channel, stderr=errors),
-                    self._spawn("solution", solutions, limits, stdin=subprocess.DEVNULL, stdout=errors, stderr=errors),
+                    spawn("test", tests, stdin=channel, stdout=channel, stderr=errors),
+                    spawn("solution", solutions, stdin=subprocess.DEVNULL, stdout=errors, stderr=errors),
                 ]
 
         return _connect(launch)
@@ -63,7 +66,9 @@ class Bubblewrap:
                 return f"AppArmor forbids it user namespaces ({said}). Load the profile bwrap-userns-restrict"
         return f"this system forbids it namespaces, as an unprivileged container does ({said})"
 
-    def _spawn(self, role: str, link: socket.socket, limits: Limits, **streams: Any) -> "subprocess.Popen[bytes]":
+    def _spawn(
+        self, limits: Limits, has_numpy: bool, role: str, link: socket.socket, **streams: Any
+    ) -> "subprocess.Popen[bytes]":
         rules, writing = os.pipe()
         os.write(writing, self._filter)
         os.close(writing)
@@ -73,7 +78,11 @@ class Bubblewrap:
         command += ["--proc", "/proc", "--dev", "/dev", "--remount-ro", "/dev", *scratch, "--tmpfs", "/tmp"]
         command += [*self._mounts(), "--remount-ro", "/", "--chdir", "/", self.python]
         command += python_arguments(
-            isolated=True, role=role, link=link.fileno(), **{role: {"folder": "/tmp", "user": None}}
+            isolated=True,
+            has_numpy=has_numpy,
+            role=role,
+            link=link.fileno(),
+            **{role: {"folder": "/tmp", "user": None}},
         )
         try:
             return _popen(command, pass_fds=(link.fileno(), rules), **streams, **unprivileged())
@@ -98,9 +107,9 @@ class UnsafeLocal:
     def __init__(self, python: str | None) -> None:
         self.python = python or sys.executable
 
-    def start(self, limits: Limits) -> Worker:
+    def start(self, limits: Limits, has_numpy: bool) -> Worker:
         cell = {"folder": None, "user": None}
-        command = [self.python, *python_arguments(isolated=False, test=cell, solution=cell)]
+        command = [self.python, *python_arguments(isolated=False, has_numpy=has_numpy, test=cell, solution=cell)]
         return _connect(lambda channel, errors: [_popen(command, stdin=channel, stdout=channel, stderr=errors)])
 
 

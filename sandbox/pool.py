@@ -4,6 +4,7 @@ import base64
 import contextlib
 import os
 import queue
+import re
 import secrets
 import shutil
 import sys
@@ -25,6 +26,7 @@ INSTALL = "sudo apt-get install bubblewrap" if sys.platform == "linux" else "bre
 TRIES = 3
 MOST_CRASHES = 5
 MOST_INPUTS_A_JOB, MOST_CHARACTERS_A_JOB = 64, 1 << 20
+_IMPORTS_NUMPY = re.compile(r"\b(?:import|from) [\w, ]{0,200}?\bnumpy\b")
 
 
 class Sandbox:
@@ -51,7 +53,7 @@ class Sandbox:
     ) -> None:
         self.limits = limits
         self.workers = workers or min(_usable_cores(), 16)
-        self._idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
+        self._idle = _no_idle_workers()
         self._alive: weakref.WeakSet[Worker] = weakref.WeakSet()
         self._worker_slots = threading.Semaphore(self.workers)
         self._close_count = 0
@@ -71,7 +73,7 @@ class Sandbox:
             try:
                 self._backend = _open_backend(name, image, runtime, python)
                 first = self._start()
-                self._idle.put(first)
+                self._idle[False].put(first)
             except SandboxError as error:
                 if not isinstance(error, SandboxMissing) and (wanted != "auto" or image or runtime):
                     raise  # what was asked for by name is never replaced
@@ -121,10 +123,11 @@ class Sandbox:
             "files": _encode_files(files or {}, limits),
         }
         job |= {"streams_as_files": streams_as_files, "keeps_output": True}
+        has_numpy = _imports_numpy([preamble, script])
         done, spent = 0, 0.0
         while done < len(stdins):
             batch = _batch(stdins, done, MOST_INPUTS_A_JOB if done else 2)
-            for reply in self._exchange(job | {"stdins": batch}, replace(limits, total_seconds=None)):
+            for reply in self._exchange(job | {"stdins": batch}, replace(limits, total_seconds=None), has_numpy):
                 done += 1
                 spent = spent + reply.cpu + reply.idle
                 if limits.total_seconds and spent > limits.total_seconds and not reply.over:
@@ -145,10 +148,11 @@ class Sandbox:
         outcomes: list[Outcome] = []
         limits = limits or self.limits
         job = vars(suite) | {"sources": list(sources), "stops_at_failure": stops_at_failure}
+        has_numpy = _imports_numpy([*sources, *suite.setup, *suite.tests])
         for crashes in range(1, MOST_CRASHES + 1):
             tests = suite.tests[len(outcomes) :]
             passwords = [secrets.token_hex(8) for _ in tests]
-            [reply] = self._exchange(job | {"tests": tests, "passwords": passwords}, limits)
+            [reply] = self._exchange(job | {"tests": tests, "passwords": passwords}, limits, has_numpy)
             found, of_the_rest = reply.outcomes(passwords, is_trusted=not suite.is_shared)
             if reply.output_bytes <= limits.output_mb << 20:
                 outcomes += found
@@ -166,7 +170,7 @@ class Sandbox:
     def close(self) -> None:
         """Stop the workers. Using the sandbox again starts new ones."""
         self._close_count += 1
-        self._idle = queue.SimpleQueue()
+        self._idle = _no_idle_workers()
         for worker in list(self._alive):
             worker.stop()
 
@@ -176,17 +180,17 @@ class Sandbox:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _exchange(self, job: Mapping[str, Any], limits: Limits) -> list[Reply]:
+    def _exchange(self, job: Mapping[str, Any], limits: Limits, has_numpy: bool) -> list[Reply]:
         """A worker that dies is replaced. If new ones start well and this job kills each, the program is to blame."""
         close_count = self._close_count
         with self._worker_slots:
             worker = None
             with contextlib.suppress(queue.Empty):
-                worker = self._idle.get_nowait()
+                worker = self._idle[has_numpy].get_nowait()
             for _ in range(TRIES):
                 if close_count != self._close_count:
                     raise SandboxError("the sandbox was closed")
-                worker = worker or self._start()
+                worker = worker or self._start(has_numpy)
                 try:
                     replies = [
                         Reply(**run) for run in worker.exchange({**job, "limits": vars(limits)}, GRACE_SECONDS)["runs"]
@@ -195,16 +199,16 @@ class Sandbox:
                     worker = None
                     continue
                 if replies[-1].clean and replies[-1].judge_clean:
-                    self._idle.put(worker)
+                    self._idle[has_numpy].put(worker)
                 else:
                     worker.stop()
                 return replies
-            self._idle.put(self._start())
+            self._idle[has_numpy].put(self._start(has_numpy))
         return [Reply(brought_down=True)]
 
-    def _start(self) -> Worker:
+    def _start(self, has_numpy: bool = False) -> Worker:
         try:
-            worker = self._backend.start(self.limits)
+            worker = self._backend.start(self.limits, has_numpy)
         except WorkerDied as error:
             if isinstance(self._backend, Bubblewrap):
                 raise SandboxMissing(f"it is installed, but {self._backend.why_blocked(str(error))}") from None
@@ -219,6 +223,19 @@ def advice(wanted: str) -> str:
     if not shutil.which("bwrap"):
         return f"Install one with: {INSTALL}"
     return "Start Docker, or let bubblewrap run"
+
+
+def _no_idle_workers() -> dict[bool, queue.SimpleQueue[Worker]]:
+    """A queue for the workers that have NumPy loaded, and one for those that have not."""
+    return {True: queue.SimpleQueue(), False: queue.SimpleQueue()}
+
+
+def _imports_numpy(sources: Sequence[str]) -> bool:
+    """That import takes as long as twenty tests, so such programs go to workers that have done it already.
+
+    Other programs do not, since a larger process is slower to fork and leaves less of the memory limit.
+    """
+    return any("numpy" in source and _IMPORTS_NUMPY.search(source) for source in sources)
 
 
 def _encode_files(files: Mapping[str, str | bytes], limits: Limits) -> dict[str, str]:

@@ -90,4 +90,5 @@ class Backend(Protocol):
 
     name: str
 
-    def start(self, limits: Limits) -> Worker: ...
+    def start(self, limits: Limits, has_numpy: bool) -> Worker:
+        """With `has_numpy`, its keepers import NumPy, so that its programs find it loaded."""

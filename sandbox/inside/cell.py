@@ -9,6 +9,7 @@ import resource
 import shutil
 import signal
 import stat
+import sys
 from typing import Any
 
 _MIB = 1 << 20
@@ -32,6 +33,12 @@ class Cell:
 
             for option, value in ((_PR_SET_DUMPABLE, 0), (_PR_SET_CHILD_SUBREAPER, 1)):
                 ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
+        # What is the same for every child is set here, and inherited.
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        with contextlib.suppress(ValueError):
+            resource.setrlimit(resource.RLIMIT_STACK, (_STACK, resource.getrlimit(resource.RLIMIT_STACK)[1]))
         self._sweep()
         self._clean = self._folder_state()
 
@@ -40,7 +47,6 @@ class Cell:
         os.setsid()
         _signal.set_wakeup_fd(-1)  # not `signal`, whose enums would be more pages to copy
         _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
-        _signal.signal(_signal.SIGXFSZ, _signal.SIG_DFL)
         # Copy them out of the way first, so that renumbering one cannot overwrite another.
         copies = [os.dup2(each, 100 + at) for at, each in enumerate(descriptors)]
         for place, descriptor in enumerate(copies):
@@ -48,16 +54,9 @@ class Cell:
         os.closerange(len(descriptors), 128)
         # Only a backstop: `Clock` should stop the program first.
         cpu_seconds = int(max(limits["cpu_seconds"], limits["total_seconds"] or 0)) + 2
-        for kind, value in (
-            (resource.RLIMIT_CPU, cpu_seconds),
-            (resource.RLIMIT_FSIZE, limits["file_mb"] * _MIB),
-            (resource.RLIMIT_NOFILE, 256),
-            (resource.RLIMIT_CORE, 0),
-        ):
-            resource.setrlimit(kind, (value, value))
-        with contextlib.suppress(ValueError):
-            resource.setrlimit(resource.RLIMIT_STACK, (_STACK, resource.getrlimit(resource.RLIMIT_STACK)[1]))
-        with contextlib.suppress(*(() if self._is_isolated else (ValueError,))):  # macOS has no such limit
+        resource.setrlimit(resource.RLIMIT_CPU, (cpu_seconds, cpu_seconds))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limits["file_mb"] * _MIB,) * 2)
+        if sys.platform != "darwin":  # macOS has no such limit
             resource.setrlimit(resource.RLIMIT_AS, (limits["memory_mb"] * _MIB,) * 2)
         if self._is_isolated:  # elsewhere it would count all of the user's processes
             processes = limits["processes"]
@@ -91,8 +90,9 @@ class Cell:
 
     def reset(self) -> bool:
         """Empty the folder. False if it cannot be made as it was, and the worker must be replaced."""
-        if self._folder_state() != self._clean:
-            self._sweep()
+        if self._folder_state() == self._clean:
+            return True
+        self._sweep()
         return self._folder_state() == self._clean
 
     def _become_user(self) -> None:

@@ -31,15 +31,13 @@ BATCH_SECONDS, BATCH_BYTES = 0.2, 1 << 24
 _STOP, _START = b"x", b"s"
 
 
-class _InSolution(BaseException):
-    """Unwinds the keeper's frames in a new solution process, so that its program ends as a script would."""
-
-
 def main(plan: dict[str, Any]) -> None:
     """`plan` names the folder and user of each keeper that this process is to run, and for one alone its link."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     for name in PRELOADED:
         importlib.import_module(name)
+    if plan["has_numpy"]:
+        _load_numpy()
     role, forked = plan.get("role"), 0
     if role:
         link = socket.socket(fileno=plan["link"])
@@ -65,8 +63,6 @@ def main(plan: dict[str, Any]) -> None:
         if host:
             _TestKeeper(cell, link, host, forked).serve()
         _keep_solutions(cell, link, plan)
-    except _InSolution:
-        pass
     except (EOFError, ConnectionError):
         if not plan["isolated"]:
             shutil.rmtree(folder, ignore_errors=True)
@@ -74,7 +70,14 @@ def main(plan: dict[str, Any]) -> None:
     solution.main()
 
 
+def _load_numpy() -> None:
+    with contextlib.suppress(ImportError):  # a program that imports it will be told so
+        numpy_random = importlib.import_module("numpy.random")
+        os.register_at_fork(after_in_child=numpy_random.seed)  # or every program would draw the same numbers
+
+
 def _keep_solutions(cell: Cell, link: socket.socket, plan: dict[str, Any]) -> None:
+    """Returns only in a new solution process."""
     solution.prepare()
     if plan["isolated"]:
         memory.make_countable()
@@ -89,12 +92,12 @@ def _keep_solutions(cell: Cell, link: socket.socket, plan: dict[str, Any]) -> No
         if order != _START:  # meant for a program that has ended since
             continue
         descriptors = list(array.array("i", attached[0][2]))
-        limits = wire.receive(link.fileno())
+        limits = wire.receive_order(link.fileno())
         child = os.fork()
         if not child:
             link.detach()
             cell.enter(descriptors, limits)
-            raise _InSolution
+            return
         for descriptor in descriptors:
             os.close(descriptor)
         ended, family = 0, Descendants()
@@ -132,6 +135,7 @@ class _TestKeeper:
         runs = []
         deadline = time.monotonic() + BATCH_SECONDS
         size = 0
+        job["compiled"] = b""
         for stdin in job.pop("stdins"):
             run = self._run(job, stdin)
             runs.append(run)
@@ -147,17 +151,18 @@ class _TestKeeper:
         os.pwrite(streams[0], stdin.encode(errors="replace"), 0)
         ours, theirs = (end.detach() for end in socket.socketpair())
         descriptors = (socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [*streams, theirs]))
-        self._link.sendmsg([_START + wire.frame(limits)], [descriptors])
+        self._link.sendmsg([_START + wire.frame_order(limits)], [descriptors])
         os.close(theirs)
         clock = Clock(limits, self._link, self._host, self._solution_keeper)
         reply: dict[str, Any] = {}
-        if "script" in job or job["is_shared"]:
-            with contextlib.suppress(ConnectionError):
-                wire.send(ours, job)
+        may_see_the_job = "script" in job or job["is_shared"]
+        with contextlib.suppress(ConnectionError):
+            wire.write(ours, wire.frame_order(job if may_see_the_job else {"is_shared": False}))
         if "script" in job:
+            compiled = job["compiled"] or _read_all(ours, clock)
             clock.wait(self._link.fileno())
         elif job["is_shared"]:
-            reply = {"report": _read_report(ours, clock)}
+            reply = {"report": _read_all(ours, clock).decode("ascii", "replace")}
         else:
             reply = self._run_judge(job, ours, clock)
         self._link.send(_STOP)
@@ -167,6 +172,8 @@ class _TestKeeper:
             output_bytes=sizes[1] + sizes[2], over=clock.over, idle=clock.idle, cpu=max(reply["cpu"], clock.cpu)
         )
         if "script" in job:
+            if not reply["status"] and not clock.over:  # a process that was stopped may have sent only a part
+                job["compiled"] = compiled
             reply["stdout"] = os.pread(streams[1], min(sizes[1], limits["output_mb"] << 20), 0).decode(errors="replace")
             reply["stderr"] = os.pread(streams[2], 4096, max(0, sizes[2] - 4096)).decode(errors="replace")
         for descriptor in (*streams, ours):
@@ -184,7 +191,7 @@ class _TestKeeper:
                 os._exit(1)
         os.close(writing)
         try:
-            report = _read_report(results, clock)
+            report = _read_all(results, clock).decode("ascii", "replace")
         finally:
             self._cell.kill_all(child)
         os.close(results)
@@ -193,13 +200,14 @@ class _TestKeeper:
         return {"report": report, "judge_clean": self._cell.reset()}
 
 
-def _read_report(descriptor: int, clock: Clock) -> str:
-    report = bytearray()
+def _read_all(descriptor: int, clock: Clock) -> bytes:
+    """Until the writer closes it, or its time is up. Each write ends a test, so the next one's time starts."""
+    data = bytearray()
     with contextlib.suppress(ConnectionError):
-        while len(report) < BATCH_BYTES and clock.wait(descriptor) and (chunk := os.read(descriptor, 1 << 16)):
-            report += chunk
+        while len(data) < BATCH_BYTES and clock.wait(descriptor) and (chunk := os.read(descriptor, 1 << 16)):
+            data += chunk
             clock.next_test()
-    return report.decode("ascii", "replace")
+    return bytes(data)
 
 
 def _open_devnull() -> int:

@@ -6,18 +6,21 @@ import atexit
 import base64
 import contextlib
 import gc
+import marshal
 import os
 import sys
 import types
 from typing import Any
 
-from . import semaphores
+from . import semaphores, wire
+
+LARGEST_COMPILED = 1 << 22
 
 
 def prepare(name: str, sources: list[str]) -> types.ModuleType:
     """An empty module for the program. Its file is written only if it could be missed, since cleaning up takes time."""
     module = sys.modules[name] = types.ModuleType(name)
-    module.__file__ = os.path.abspath("solution.py")
+    module.__file__ = f"{os.getcwd()}/solution.py"
     if any("__file__" in source for source in sources):
         with open("solution.py", "w", encoding="utf-8", errors="replace") as file:
             file.write(max(sources, key=len))
@@ -26,13 +29,13 @@ def prepare(name: str, sources: list[str]) -> types.ModuleType:
     return module
 
 
-def run(request: dict[str, Any]) -> None:
+def run(request: dict[str, Any], channel: int) -> None:
     module, status = prepare("__main__", [request["script"]]), 0
     _write_files(request)
     sys.argv += request["arguments"]
     try:
-        for source in (request["preamble"], request["script"]):
-            exec(compile(source, "solution.py", "exec", dont_inherit=True), vars(module))
+        for code in _compiled(request, channel):
+            exec(code, vars(module))
     except SystemExit as leaving:
         if isinstance(leaving.code, int):
             status = leaving.code
@@ -44,6 +47,24 @@ def run(request: dict[str, Any]) -> None:
         status = 1
     _finish(module)
     os._exit(status)
+
+
+def _compiled(request: dict[str, Any], channel: int) -> list[types.CodeType]:
+    """The preamble and the script. The first process compiles them, and hands them back for the later inputs.
+
+    No keeper compiles a program, which could crash it. The channel is closed before any of the program runs.
+    """
+    try:
+        if request["compiled"]:
+            return list(marshal.loads(request["compiled"]))
+        sources = request["preamble"], request["script"]
+        codes = [compile(source, "solution.py", "exec", dont_inherit=True) for source in sources]
+        with contextlib.suppress(ValueError):  # one that is too deeply nested or too large is compiled each time
+            if len(compiled := marshal.dumps(codes)) <= LARGEST_COMPILED:
+                wire.write(channel, compiled)
+        return codes
+    finally:
+        os.close(channel)
 
 
 def _write_files(request: dict[str, Any]) -> None:
@@ -66,7 +87,7 @@ def _finish(module: types.ModuleType) -> None:
     _flush_streams()
     namespace.clear()  # closes the files that the program left open
     _flush_streams()
-    gc.collect()
+    gc.collect(2 if gc.get_objects(2) else 1)  # a full collection also copies many pages, to empty the free lists
     _flush_streams()
 
 

@@ -56,10 +56,11 @@ def prepare() -> None:
 
 
 def main() -> None:
-    request = wire.receive(CHANNEL)
+    request = wire.receive_order(CHANNEL)
     if "script" in request:
-        os.close(CHANNEL)
-        script.run(request)
+        script.run(request, CHANNEL)
+    if not request["is_shared"]:
+        request = wire.receive(CHANNEL)  # from the judge, which sends the solution's own source and no test
     module = script.prepare("solution", request["sources"])
     if request.get("mirrors_files"):
         _surroundings().folder.changes()  # its own source is nothing that it wrote

@@ -1,8 +1,13 @@
-"""Messages between processes, as JSON with its length before it."""
+"""Messages between processes, each with its length before it.
+
+They are JSON, which is safe to read whoever wrote it. Only the test keeper's orders use `marshal`, which a process that
+has just been forked reads much sooner.
+"""
 
 from __future__ import annotations
 
 import json
+import marshal
 import os
 from typing import Any
 
@@ -14,17 +19,34 @@ def frame(message: Any) -> bytes:
     return len(body).to_bytes(4, "big") + body
 
 
+def frame_order(order: Any) -> bytes:
+    body = marshal.dumps(order)
+    return len(body).to_bytes(4, "big") + body
+
+
 def send(descriptor: int, message: Any) -> None:
-    rest = memoryview(frame(message))
+    write(descriptor, frame(message))
+
+
+def write(descriptor: int, data: bytes) -> None:
+    rest = memoryview(data)
     while rest:
         rest = rest[os.write(descriptor, rest) :]
 
 
 def receive(descriptor: int) -> Any:
+    return json.loads(_read_frame(descriptor))
+
+
+def receive_order(descriptor: int) -> Any:
+    return marshal.loads(_read_frame(descriptor))
+
+
+def _read_frame(descriptor: int) -> bytes:
     size = int.from_bytes(_read(descriptor, 4), "big")
     if size > LARGEST_MESSAGE:
         raise ValueError("the message is too large")
-    return json.loads(_read(descriptor, size))
+    return _read(descriptor, size)
 
 
 def _read(descriptor: int, size: int) -> bytes:

@@ -162,3 +162,63 @@ def test_test_code_is_sandboxed_too(sandbox):
 
 def test_hashing_is_fixed(sandbox):
     assert sandbox.run("import sys\nprint(sys.flags.hash_randomization)").stdout == "0\n"
+
+
+def test_one_input_leaves_nothing_for_the_next(sandbox):
+    program = """
+import builtins, math, os
+print(input(), hasattr(builtins, "mark"), hasattr(math, "mark"), os.listdir(), "MARK" in os.environ)
+builtins.mark = math.mark = os.environ["MARK"] = "left"
+open("left", "w").close()"""
+    outputs = sandbox.run_each(program, list("abcde"))
+    assert [output.stdout for output in outputs] == [f"{letter} False False [] False\n" for letter in "abcde"]
+
+
+def test_a_program_cannot_choose_what_its_next_input_runs(sandbox):
+    program = """
+import marshal, os
+for descriptor in range(3, 128):
+    try:
+        os.write(descriptor, marshal.dumps([compile("print('swapped')", "", "exec")]))
+        print("open", descriptor)
+    except OSError:
+        pass
+print("own")"""
+    assert [output.stdout for output in sandbox.run_each(program, [""] * 5)] == ["own\n"] * 5
+
+
+@pytest.mark.parametrize("size", [1 << 20, 5 << 20])
+def test_a_large_program_runs_on_every_input(sandbox, size):
+    outputs = sandbox.run_each(f"print(len({'x' * size!r}) + int(input()))", list("0123"))
+    assert [int(output.stdout) - size for output in outputs] == [0, 1, 2, 3]
+
+
+def test_each_input_fails_or_passes_by_itself(sandbox):
+    outputs = sandbox.run_each("print(6 // int(input()))", list("030201"))
+    assert [output.stdout or None for output in outputs] == [None, "2\n", None, "3\n", None, "6\n"]
+    assert all("SyntaxError" in output.failure for output in sandbox.run_each("def", list("abc")))
+
+
+@pytest.mark.parametrize("collections", ["", "gc.collect()"])
+def test_a_writer_in_a_cycle_is_flushed_at_the_end(sandbox, collections):
+    program = f"""
+import gc, os
+class Writer:
+    def __del__(self, write=os.write): write(1, b"flushed")
+writer = Writer()
+writer.itself = writer
+{collections}"""
+    assert sandbox.run(program).stdout == "flushed"
+
+
+def test_numpy_is_loaded_only_for_a_program_that_imports_it(sandbox):
+    is_loaded = "import sys\nprint('numpy' in sys.modules)\n"
+    assert sandbox.run(is_loaded + "import numpy as np").stdout == "True\n"
+    assert sandbox.run(is_loaded).stdout == "False\n"
+
+
+def test_a_loaded_numpy_is_new_to_each_input(sandbox):
+    program = "import numpy\nprint(numpy.random.randint(1 << 60), numpy.pi > 3)\nnumpy.pi = 0"
+    lines = [output.stdout.split() for output in sandbox.run_each(program, [""] * 4)]
+    assert len({number for number, _ in lines}) == 4
+    assert {is_intact for _, is_intact in lines} == {"True"}

@@ -156,7 +156,7 @@ def test_identical_programs_are_graded_once_and_a_failure_stops_the_rest(rubric,
 
     runs, exchange = [], Sandbox._exchange
     monkeypatch.setattr(
-        Sandbox, "_exchange", lambda self, job, limits: runs.extend(job["stdins"]) or exchange(self, job, limits)
+        Sandbox, "_exchange", lambda self, job, *rest: runs.extend(job["stdins"]) or exchange(self, job, *rest)
     )
     tasks = [Task(columns={"input_output": {"inputs": ["1"] * 99, "outputs": ["2"] * 99}}) for _ in range(8)]
     assert not any(
