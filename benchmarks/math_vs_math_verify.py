@@ -14,6 +14,7 @@ from typing import Any
 
 Row = dict[str, Any]
 NUMERIC_SOURCES = ("gsm8k-gpt3", "mr-gsm8k", "mathvista")
+LETTERS = "ABCDEFGHIJ"
 
 
 def load(path: Path) -> list[Row]:
@@ -27,14 +28,15 @@ def is_set_aside(row: Row) -> bool:
     return zlib.crc32(row["id"].encode()) % 3 == 0
 
 
+def is_multiple_choice(row: Row) -> bool:
+    return "MMLU-Pro" in row.get("source", "") and row["answer"] in list(LETTERS)
+
+
 def suites(data: Path) -> dict[str, list[Row]]:
     if data.is_file():
         return {"rows": load(data)}
-    names = ("verdicts", "tricky", "tricky_more", "tricky_science", "peer_suite")
+    names = ("verdicts", "tricky", "tricky_more", "tricky_science", "peer_suite", "contests")
     found = {name: load(data / "math" / f"{name}.jsonl") for name in names}
-    found["contests"] = [
-        row for row in load(data / "math" / "contests.jsonl") if "note" not in row
-    ]  # not matters of policy
     solved = {
         "math500": [(row["answer"], row["solution"]) for row in load(data / "math" / "math500.jsonl")],
         "gsm8k": [(row["answer"].split("#### ")[1], row["answer"]) for row in load(data / "math" / "gsm8k_test.jsonl")],
@@ -62,10 +64,14 @@ def ours() -> Callable[[Row], bool | None]:
 
 
 def math_verify() -> Callable[[Row], bool | None]:
-    from math_verify import parse, verify
+    from math_verify import StringExtractionConfig, parse, verify
+
+    letters = [StringExtractionConfig(strings=tuple(LETTERS))]
 
     def judge(row: Row) -> bool:
         gold = str(row["answer"])
+        if is_multiple_choice(row):
+            return verify(parse(gold, letters), parse(row["completion"], letters))
         return verify(parse(gold if "$" in gold or "boxed" in gold else f"${gold}$"), parse(row["completion"]))
 
     return judge
@@ -131,6 +137,7 @@ def main() -> None:
             sets = sorted({row["set"] for row in rows if "set" in row})
             parts |= {f"  {s}": lambda row, s=s: row.get("set") == s for s in sets}
         if name == "contests":
+            parts |= {"  multiple choice": is_multiple_choice, "  the rest": lambda row: not is_multiple_choice(row)}
             parts["  set aside"] = is_set_aside
         for label, keep in parts.items():
             places = [at for at, row in enumerate(rows) if keep(row)]
