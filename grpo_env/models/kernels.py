@@ -26,7 +26,7 @@ def causal(query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
     if query.shape[2] == key.shape[2]:
         return _attention(query, key, value, is_causal=True, scale=scale)
     if query.is_cpu and key.shape[-1] == value.shape[-1]:
-        output: Tensor = _AfterAPrefix.apply(query, key, value, scale)
+        output: Tensor = _AfterAPrefix.apply(query, key, value, scale)  # type: ignore[no-untyped-call]
         return output
     from torch.nn.attention.bias import causal_lower_right  # importing it takes a second
 
