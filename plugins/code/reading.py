@@ -1,4 +1,4 @@
-"""Finds the reader that knows a row, and remembers what it made of the last few."""
+"""Finds the reader that knows a row, and remembers what it made of the recent ones."""
 
 import dataclasses
 import hashlib
@@ -20,7 +20,7 @@ from grpo_env.plugins.code.task import CodeTask, Functions, Stdio
 Reader = Callable[[Task], CodeTask | None]
 
 ROW_PROMPT = "row_prompt"  # the column that keeps what a task's prompt was, where a reader has found the true one
-MOST_REMEMBERED, MOST_BYTES_REMEMBERED = 64, 1 << 26
+MOST_REMEMBERED, MOST_BYTES_REMEMBERED = 2048, 1 << 26
 _HOLDS_TESTS = re.compile(r"(?:\w+_)?(?:tests?|cases|test_code|test_list|input_output)|(?:base|plus)_input")
 
 
