@@ -149,6 +149,18 @@ def test_repetition():
     assert_score("repetition", "我们先把两个数加起来，然后除以二，就得到了它们的平均数。", 1)
 
 
+def test_a_reward_model_goes_to_its_own_ranks_gpu(monkeypatch):
+    import transformers
+
+    from grpo_env.plugins.reward_model import RewardModel
+
+    name, devices = need_model("distilbert/distilbert-base-uncased-finetuned-sst-2-english"), []
+    monkeypatch.setattr(transformers.PreTrainedModel, "to", lambda model, device: devices.append(device) or model)
+    monkeypatch.setenv("LOCAL_RANK", "3")
+    RewardModel(name, label="POSITIVE", device="cuda")
+    assert devices == ["cuda:3"]
+
+
 def test_a_reward_model_scores_a_batch_as_it_scores_one():
     name = need_model("distilbert/distilbert-base-uncased-finetuned-sst-2-english")
     replies = ["What a wonderful, warm film it is!", "Dreadful.", "so very " * 2000 + "good"]

@@ -28,6 +28,9 @@ def gradients(case, parallel):
         metrics = learner.update(
             [rollout for group in World(torch.device("cpu")).share(groups) for rollout in group], step
         )
+    if parallel == "ddp":
+        buffers = {each.grad.untyped_storage().data_ptr() for each in learner.weights.trainable().values()}
+        metrics["gradient_buffers"] = len(buffers)
     return torch.cat(
         [gather_full_tensor(parameter.grad).flatten() for parameter in learner.weights.trainable().values()]
     ), metrics

@@ -52,6 +52,11 @@ def test_two_ranks_give_the_update_of_one_process(results, parallel, case):
         assert their_metrics[name] == pytest.approx(our_metrics[name], rel=1e-3, abs=1e-6)
 
 
+def test_ddp_keeps_no_second_copy_of_the_gradients(results):
+    _, metrics = torch.load(results / "ddp.pt")["both learn"]
+    assert metrics["gradient_buffers"] == 1  # a tiny model fits in one bucket
+
+
 @pytest.mark.parametrize("parallel", ["ddp", "fsdp"])
 def test_two_ranks_write_one_run_and_resume_it(results, parallel):
     resumed, unbroken = Run(results / f"{parallel}-resumed"), Run(results / f"{parallel}-unbroken")
