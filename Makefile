@@ -5,7 +5,7 @@ PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 HAS_GPU := $(shell command -v nvidia-smi)
 CONSTRAINED := $(if $(HAS_GPU),,--constraint constraints.txt)
 
-.PHONY: demo aha test test-slow test-gpu lint settings
+.PHONY: demo aha test test-slow test-gpu lint settings site
 
 demo: .venv/installed
 	$(BIN)/grpo-env train arithmetic $(ARGS)
@@ -31,6 +31,10 @@ lint: .venv/installed-dev
 
 settings: .venv/installed
 	$(BIN)/python docs/make_settings.py > docs/settings.md
+	$(BIN)/python docs/make_api.py > docs/api.md
+
+site: .venv/installed-dev
+	$(BIN)/mkdocs build --strict
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "grpo-env needs Python 3.11+: make PYTHON=python3.11")'

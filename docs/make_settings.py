@@ -19,8 +19,9 @@ OPENING = f"""\
 
 <!-- Made from the code by `make settings`. -->
 
-Each setting is a flag (`--group-size 16`), a recipe key (`group_size = 16`) and a Python argument. A flag beats the
-recipe, which beats the default. `model` is a name on the Hub or a folder, by default `{DEFAULT_MODEL}`.
+This page is for looking up what a flag or a recipe key does. Each setting is a flag (`--group-size 16`), a
+recipe key (`group_size = 16`) and a Python argument. A flag beats the recipe, which beats the default.
+`model` is a name on the Hub or a folder, by default `{DEFAULT_MODEL}`.
 """
 GIVEN_BY_THE_HOST = ("environment_settings", "inner", "plugin_readers")
 VARIABLES = """\

@@ -36,7 +36,7 @@ def shortened(command, page):
 
 def run_page(page, cli, write):
     """A block with a title is saved under that name. Returns how many programs and commands ran."""
-    ran = 0
+    ran, printed = 0, ""
     with endpoint(model_or_judge()) as server:
         for language, title, text in BLOCK.findall(page.read_text().replace(ENDPOINT, server.url)):
             if title:
@@ -44,9 +44,12 @@ def run_page(page, cli, write):
             elif language == "python":
                 exec(compile(text, page.name, "exec"), {"__name__": "__main__"})
                 ran += 1
+            elif language == "console":
+                assert all(line in printed for line in text.splitlines()), printed
             for command in commands(text) if language == "sh" else ():
                 result = cli(*shortened(command, page))
-                assert result.status == 0, result.out + result.err
+                printed = result.out + result.err
+                assert result.status == ("# exits 1" in text), printed
                 ran += 1
     return ran
 

@@ -61,9 +61,15 @@ def test_the_pairs_that_the_manual_calls_equal_are_equal():
     assert not [(gold, said) for gold, said in pairs if not Math()(f"\\boxed{{{said}}}", Task(answer=gold)).passed]
 
 
-def test_the_settings_page_is_current():
-    made = subprocess.run([sys.executable, ROOT / "docs" / "make_settings.py"], capture_output=True, encoding="utf-8")
-    assert made.stdout == (ROOT / "docs" / "settings.md").read_text(), "run `make settings`"
+@pytest.mark.parametrize("name", ["settings", "api"])
+def test_the_generated_pages_are_current(name):
+    made = subprocess.run([sys.executable, ROOT / "docs" / f"make_{name}.py"], capture_output=True, encoding="utf-8")
+    assert made.stdout == (ROOT / "docs" / f"{name}.md").read_text(), "run `make settings`"
+
+
+@pytest.mark.parametrize("page", PAGES[1:], ids=lambda page: page.name)
+def test_a_page_opens_with_whom_it_is_for(page):
+    assert re.match(r"# .*\n\n(<!--.*\n\n)?This (page|guide|is the reference) (is )?for ", page.read_text())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -142,7 +142,7 @@ class Decorator:
     """Marks a function or class, as `@verifier` or `@verifier(name="...", ...)`."""
 
     def __init__(self, kind: Kind, *traits: str) -> None:
-        self._kind, self._traits = kind, traits
+        self.kind, self._traits = kind, traits
 
     @overload
     def __call__(self, target: D, /, *, name: str | None = None, **traits: Any) -> D: ...
@@ -150,10 +150,10 @@ class Decorator:
     def __call__(self, target: str | None = None, /, *, name: str | None = None, **traits: Any) -> Callable[[D], D]: ...
     def __call__(self, target: Any = None, /, *, name: str | None = None, **traits: Any) -> Any:
         if extra := traits.keys() - self._traits:
-            raise TypeError(f"@{self._kind} takes {', '.join(['name', *self._traits])}, not {min(extra)!r}")
+            raise TypeError(f"@{self.kind} takes {', '.join(['name', *self._traits])}, not {min(extra)!r}")
         if target is None or isinstance(target, str):
             return lambda definition: self(definition, name=name or target, **traits)
-        target.__grpo_env__ = Mark(self._kind, name or name_of(target), traits)
+        target.__grpo_env__ = Mark(self.kind, name or name_of(target), traits)
         return target
 
 
