@@ -68,7 +68,7 @@ def evaluate(
     config = EvalSettings(**{name: getattr(chosen.config, name) for name in EvalSettings.model_fields})
     if is_endpoint:
         config = config.replace(intervene=flags.get("intervene", False))  # a recipe's does not apply
-    with _opened(given, chosen, is_borrowed=given is env) as played:
+    with _opened(given, chosen, is_borrowed=isinstance(env, Environment)) as played:
         if config.eval_split == "held-out" and is_named:  # a loaded model may have been trained on any other task
             names_tasks = given is not None or CHOOSE_TASKS & flags.keys()
             if behind and not names_tasks and played.name == behind.description().environment:
