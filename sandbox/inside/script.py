@@ -21,7 +21,7 @@ def prepare(name: str, sources: list[str]) -> types.ModuleType:
     """An empty module for the program. Its file is written only if it could be missed, since cleaning up takes time."""
     module = sys.modules[name] = types.ModuleType(name)
     module.__file__ = f"{os.getcwd()}/solution.py"
-    if any("__file__" in source for source in sources):
+    if any("__file__" in source or "getsource" in source for source in sources):
         with open("solution.py", "w", encoding="utf-8", errors="replace") as file:
             file.write(max(sources, key=len))
     if any("multiprocessing" in source or "ProcessPool" in source for source in sources):
@@ -33,6 +33,7 @@ def run(request: dict[str, Any], channel: int) -> None:
     module, status = prepare("__main__", [request["script"]]), 0
     _write_files(request)
     sys.argv += request["arguments"]
+    sys.path.insert(0, os.getcwd())
     try:
         for code in _compiled(request, channel):
             exec(code, vars(module))
@@ -60,11 +61,19 @@ def _compiled(request: dict[str, Any], channel: int) -> list[types.CodeType]:
         sources = request["preamble"], request["script"]
         codes = [compile(source, "solution.py", "exec", dont_inherit=True) for source in sources]
         with contextlib.suppress(ValueError):  # one that is too deeply nested or too large is compiled each time
-            if len(compiled := marshal.dumps(codes)) <= LARGEST_COMPILED:
+            if len(compiled := marshal.dumps(codes)) <= LARGEST_COMPILED and not any(map(_holds_a_set, codes)):
                 wire.write(channel, compiled)
         return codes
     finally:
         os.close(channel)
+
+
+def _holds_a_set(code: types.CodeType) -> bool:
+    """`marshal` would rebuild a set of constants in another order, which a program can see."""
+    return any(
+        isinstance(each, frozenset) or (isinstance(each, types.CodeType) and _holds_a_set(each))
+        for each in code.co_consts
+    )
 
 
 def _write_files(request: dict[str, Any]) -> None:

@@ -187,6 +187,22 @@ print("own")"""
     assert [output.stdout for output in sandbox.run_each(program, [""] * 5)] == ["own\n"] * 5
 
 
+@pytest.mark.parametrize("program", ["print(*{40, 8, 16, 0, 32})", "(lambda: print(*[n for n in {11, 92, 51}]))()"])
+def test_a_set_of_constants_keeps_its_order_from_input_to_input(sandbox, program):
+    assert len({output.stdout for output in sandbox.run_each(program, [""] * 6)}) == 1
+
+
+def test_a_script_imports_a_file_beside_it_and_reads_its_own_source(sandbox):
+    program = """import inspect, pathlib
+pathlib.Path("helper.py").write_text(f"value = {input()}")
+import helper
+def f(): pass
+print(helper.value, inspect.getsource(f), end="")"""
+    assert [output.stdout for output in sandbox.run_each(program, list("123"))] == [
+        f"{n} def f(): pass\n" for n in "123"
+    ]
+
+
 @pytest.mark.parametrize("size", [1 << 20, 5 << 20])
 def test_a_large_program_runs_on_every_input(sandbox, size):
     outputs = sandbox.run_each(f"print(len({'x' * size!r}) + int(input()))", list("0123"))
