@@ -15,7 +15,8 @@ class ModelSettings(PlaySettings):
     sampler: str = "auto"
     """torch, vllm, the URL of a vLLM server, or auto: vllm where it is installed and there is a GPU."""
     sample_tokens: int = Field(default=32768, ge=1)
-    """Tokens in the torch sampler's cache at one time, and as many again from turn to turn. It sets its memory."""
+    """Tokens in the torch sampler's cache at one time, and as many again from turn to turn. It sets its memory.
+    With another value, one seed draws other replies, from the same distribution."""
     max_episode_tokens: int | None = Field(default=None, ge=2)
     """An episode that would be longer, with its prompt, counts as cut off. By default, room for the longest prompt and
     replies and 8,192 more, or 32,768 if that is more. It is never above the model's context.

@@ -103,7 +103,7 @@ class Codec:
         length, task = max(lengths, key=lambda pair: pair[0])
         if length >= self.context:
             raise InputError(
-                f"the prompt of task {task.id} is {length:,} tokens long, and the model's context is {self.context:,}. "
+                f"the prompt of task {task.id} is {length:,} tokens long, and an episode may have {self.context:,}. "
                 "Shorten or remove it, raise any --max-episode-tokens, or choose a model with a longer context."
             )
         return length

@@ -29,7 +29,7 @@ from grpo_env.training.recipe import Recipe
         ("--data missing.csv --verifier math", ["missing.csv does not exist"]),
         ("--data tasks.csv", ["needs a verifier"]),
         ("--data tasks.csv --verifier math", ["1 of 1 tasks would be left out", "no gold answer"]),
-        ("--data tasks.csv --verifier format", ["task 1 is 6", "context is 512"]),
+        ("--data tasks.csv --verifier format", ["task 1 is 6", "an episode may have 512"]),
         ("--out taken", ["holds another run", "--resume"]),
         ("--out .", ["is not empty"]),
         ("--out tasks.csv/run", ["not a writable folder"]),
