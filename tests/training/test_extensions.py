@@ -135,7 +135,7 @@ def test_each_benchmark_is_reported_apart_and_never_trained_on(cli, write, model
     assert {"eval/sums/verifier/math", "eval/second/verifier/letters"} <= last.keys()
     assert all(row["prompt"].startswith("Say") for row in run.load_rollouts("train"))
     assert len(run.benchmark("second").load_rollouts()) == 9
-    assert "Accuracy on sums" in run.report.read_text()
+    assert "<th>sums</th>" in run.report.read_text()
     cli("train", "job.toml", "--eval-data", "a=first.csv", "--eval-data", "a=second.csv").assert_refused(
         "two benchmarks"
     )
