@@ -27,7 +27,8 @@ _EXAMPLE = re.compile(r"[\w.]+[(\[.]|[\w, ]+ = |(?:with|raise|class|def|async|fo
 def parameters(function: Any) -> str:
     """Without annotations, which name private types and crowd out the names."""
     plain = (each.replace(annotation=each.empty) for each in inspect.signature(function).parameters.values())
-    return str(inspect.Signature([each for each in plain if each.name != "self" and not each.name.startswith("_")]))
+    shown = inspect.Signature([each for each in plain if each.name != "self" and not each.name.startswith("_")])
+    return re.sub(r"<function (\S+) at \w+>", r"\1", str(shown))
 
 
 def prose(definition: Any) -> Iterator[str]:
