@@ -11,6 +11,7 @@ from grpo_env.awaiting import each
 from grpo_env.environments.environment import Environment
 from grpo_env.environments.episode import Episode
 from grpo_env.environments.replay import complete_group, replay_into
+from grpo_env.environments.tools.tool import are_calls_made_up
 from grpo_env.rewards.call import Submission
 from grpo_env.rewards.verdict import Cause, Reward
 from grpo_env.task import Task
@@ -88,6 +89,7 @@ class Runner:
         return [[reward] for reward in await rubric.rewards([only for [only] in submissions])]
 
     async def _play_group(self, group: ScoredTogether) -> list[Reward]:
+        are_calls_made_up.set(True)  # in this asyncio task only
         task, plays = group
         episodes = [Episode(task, prompt=self.env.messages(task)) for _ in plays]
         rewards = [await self._play(episode, turns_of(play)) for episode, play in zip(episodes, plays, strict=True)]

@@ -6,6 +6,7 @@ is broken, whatever it raises, and stops the run.
 """
 
 import asyncio
+import contextvars
 import functools
 import inspect
 import re
@@ -30,6 +31,9 @@ from grpo_env.task import Task
 from grpo_env.validation import Settings
 
 MOST_FAILURES_AT_FIRST, MOST_FAILURES_LATER = 16, 256  # in a row: before a tool has ever worked, and after
+
+are_calls_made_up = contextvars.ContextVar("are_calls_made_up", default=False)
+"""The audit sets it. Its arguments mean nothing, so a tool that fails on them may still be sound."""
 
 
 class ToolDown(Exception):
@@ -92,7 +96,8 @@ class Tool:
             result = await (self._server.call(given) if self._server else self._call_here(given, session))
         finally:
             self._in_flight -= 1
-        self._count(result)
+        if not are_calls_made_up.get():
+            self._count(result)
         if result.kind == "returned":
             return result.text
         if result.kind == "timed out":
