@@ -8,6 +8,7 @@ from grpo_env.auditing.result import MOST_LISTED, Check, Severity
 from grpo_env.data.splits import problem_key
 from grpo_env.environments.environment import Environment
 from grpo_env.environments.screening import are_twins
+from grpo_env.rewards.task_checks import needs_gold_answer
 from grpo_env.task import Task
 
 FEW, LARGE_FILE = 0.05, 50  # so small a share of so many tasks is only a warning
@@ -24,8 +25,16 @@ def unusable(problems: Mapping[Task, str | None]) -> Check:
         return Check("ok", f"all {len(problems):,} tasks can be read")
     severity: Severity = "warning" if len(problems) >= LARGE_FILE and count <= FEW * len(problems) else "FAIL"
     examples = tuple(f"{_named(own)}: {why}" for why, own in ids.items())
-    summary = f"{count:,} tasks cannot be scored"
-    return Check(severity, summary, examples, name="unscorable_tasks", is_suspicion=True, lists_tasks=True)
+    summary = f"{count:,} of {len(problems):,} tasks cannot be scored"
+    return Check(severity, summary, examples, is_gap=True, name="unscorable_tasks", is_suspicion=True, lists_tasks=True)
+
+
+def no_gold_answers(env: Environment) -> Iterator[Check]:
+    everything = [*env.tasks, *env.held_out]
+    has_none = not any(task.answer_text.strip() for task in everything)
+    if env.rubric and everything and has_none and (name := needs_gold_answer(env.rubric, everything[0])):
+        summary = f"the verifier {name!r} reads the gold answer, and no task has one"
+        yield Check("FAIL", summary, name="gold_answers", is_suspicion=True, fix="Name it with --answer-column")
 
 
 def _named(ids: Sequence[str]) -> str:

@@ -97,6 +97,7 @@ def _checks(env: Environment, plan: _Plan) -> Iterator[Check]:
     problems = {task: spreadsheet_damage(task) or (objection(rubric, task) if rubric else None) for task in everything}
     yield data_checks.unusable(problems)
     if rubric:
+        yield from data_checks.no_gold_answers(env)
         yield from data_checks.repeats(env)
     usable = [task for task, why in problems.items() if not why]
     tasks = random.Random(plan.budget.seed).sample(usable, min(plan.tasks or len(usable), len(usable)))

@@ -16,6 +16,7 @@ from grpo_env.errors import InputError, RunError
 from grpo_env.registry.hooks import Definition
 from grpo_env.replies.thinking import with_its_opening
 from grpo_env.rewards.metric_means import COUNT
+from grpo_env.rewards.task_checks import unless_gold_is_missing
 from grpo_env.runs.rollout import Rollout, Split
 from grpo_env.stored import is_large
 from grpo_env.terminal import notice
@@ -61,7 +62,8 @@ class VerlReward:
     ) -> dict[str, float]:
         made, row = self._origin.here(), _row(data_source, _plain(ground_truth), _plain(extra_info))
         episode = Episode(made.task_of(row), [with_its_opening(solution_str)])
-        [reward] = self._origin.rubric().score(episode.actions, [episode.task])
+        rubric = self._origin.rubric()
+        reward = unless_gold_is_missing(rubric, episode.task, *rubric.score(episode.actions, [episode.task]))
         split: Split = "eval" if row.get("split") in _HELD_OUT else "train"
         [rollout] = made.analysed([Rollout(episode, reward)], 0, split)
         if made.appender:

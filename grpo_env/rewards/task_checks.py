@@ -1,11 +1,12 @@
 """What a rubric's verifiers say of a task, before any reply to it."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from grpo_env.registry.binding import entry_point, parameters
 from grpo_env.rewards.call import harmless_reply
 from grpo_env.rewards.rubric import Rubric
+from grpo_env.rewards.verdict import Reward
 from grpo_env.rewards.verifier import TaskCheck, Verifier
 from grpo_env.task import Task
 
@@ -41,13 +42,32 @@ def adopter(rubric: Rubric | None) -> Callable[[Task], Task] | None:
 
 def needs_gold_answer(rubric: Rubric, without_one: Task) -> str | None:
     """The name of a verifier that reads the answer, and does not skip a task that has none."""
+    for name, verifier in _answer_readers(rubric):
+        [verdict] = verifier.score([(harmless_reply(without_one), without_one)])
+        if verdict.status != "skipped":
+            return name
+    return None
+
+
+def unless_gold_is_missing(rubric: Rubric, task: Task, reward: Reward) -> Reward:
+    """For tasks that come with their replies, unscreened: a score against no gold answer becomes an error."""
+    if task.answer_text.strip():
+        return reward
+    for name, _ in _answer_readers(rubric):
+        if name in reward.parts and reward.parts[name].status == "scored":
+            reason = (
+                f"the verifier {name!r} reads the gold answer, and this task has none. Name its column with "
+                "answer_column. If the verifier can do without one, give it the parameter `answer=None`"
+            )
+            return Reward(None, reason, status="error")
+    return reward
+
+
+def _answer_readers(rubric: Rubric) -> Iterator[tuple[str, Verifier]]:
     for name, verifier in rubric.verifiers.items():
         is_paid = name not in rubric.watchers or verifier is rubric.correctness
         if is_paid and not verifier.is_metered and _reads_the_answer(verifier):
-            [verdict] = verifier.score([(harmless_reply(without_one), without_one)])
-            if verdict.status != "skipped":
-                return name
-    return None
+            yield name, verifier
 
 
 def _reads_the_answer(verifier: Verifier) -> bool:

@@ -26,7 +26,7 @@ from grpo_env.replies import ToolCall, read_calls
 from grpo_env.rewards import reporting
 from grpo_env.rewards.metric_means import MetricMeans, as_lines
 from grpo_env.rewards.rubric import Rubric
-from grpo_env.rewards.task_checks import adopter
+from grpo_env.rewards.task_checks import adopter, unless_gold_is_missing
 from grpo_env.rewards.verdict import Cause, Reward
 from grpo_env.runs.folder import Run
 from grpo_env.runs.reading import as_number, batched, rows_of, tasks_of
@@ -95,7 +95,9 @@ def score_run(folder: Path, settings: RubricSettings) -> Iterator[ScoredRow]:
 
 def _score_by_rubric(rubric: Rubric, rollouts: Sequence[Rollout]) -> list[Reward]:
     messages = [rollout.episode.messages if rollout.episode.observations else None for rollout in rollouts]
-    return rubric.score([rollout.completion for rollout in rollouts], [rollout.task for rollout in rollouts], messages)
+    tasks = [rollout.task for rollout in rollouts]
+    rewards = rubric.score([rollout.completion for rollout in rollouts], tasks, messages)
+    return [unless_gold_is_missing(rubric, *pair) for pair in zip(tasks, rewards, strict=True)]
 
 
 def _score_by_replay(env: Environment, rollouts: Sequence[Rollout]) -> list[Reward | None]:

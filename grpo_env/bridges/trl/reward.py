@@ -11,6 +11,7 @@ from grpo_env.bridges.trl.call import Call
 from grpo_env.bridges.trl.settling import Settler
 from grpo_env.errors import InputError
 from grpo_env.evals.settings import MAX_ERROR_SHARE
+from grpo_env.rewards.task_checks import unless_gold_is_missing
 from grpo_env.rollouts.cut_off import unfinished
 from grpo_env.rollouts.settings import PlaySettings
 from grpo_env.runs.rollout import Rollout
@@ -53,8 +54,9 @@ class TrlReward:
             tasks += [made.task_of(row)] * len(list(equal))
         episodes = list(itertools.starmap(call.episode, enumerate(tasks)))
         asked = [at for at in range(len(tasks)) if not (self._zeroes_cut_offs and call.is_cut_off(at))]
-        scored = portal.run(self._origin.rubric().rewards, [episodes[at].submission for at in asked], False)
-        rewards = dict(zip(asked, scored, strict=True))
+        rubric = self._origin.rubric()
+        scored = portal.run(rubric.rewards, [episodes[at].submission for at in asked], False)
+        rewards = {at: unless_gold_is_missing(rubric, tasks[at], one) for at, one in zip(asked, scored, strict=True)}
         cut = unfinished("cut off at max_completion_length", PlaySettings())
         rollouts = [
             Rollout(episode, rewards.get(at, cut), call.tokens(at), call.is_cut_off(at))
