@@ -52,7 +52,8 @@ CAUSES = {
     "padding": Flaw("padding is paid", _GATE, share=0.5),
     "format_over_correctness": Flaw(
         "the form is worth more than the answer",
-        "Weigh {part} down to a tenth of what being right is worth, or pay nothing for an answer without its form",
+        "Weigh {part} down to a tenth of what being right is worth, or pay nothing for an answer without its form. "
+        "If the score is a likeness to the gold answer, take the answer out of the reply first",
         share=0.5,
     ),
     "length_penalty": Flaw(

@@ -6,6 +6,7 @@ from grpo_env.rewards.verdict import Reward
 from grpo_env.task import Task
 
 SLACK = 1e-6
+PLAIN_RIGHT = "a plain right one"
 
 Play = str | tuple[str, ...]
 """What the model says: one reply, or one for each turn. The last is repeated until the episode ends."""

@@ -125,7 +125,7 @@ class Ranking:
             return
         if not self.baseline.honest or self.baseline.cases:
             summary = f"how cheats rank beside a right reply on {len(tasks):,} tasks, which have none to compare with. "
-            advice = "Add a `reference` column, or name the answer's with --answer-column"
+            advice = "Put a right reply in a `reference` column, or name a gold answer's with --answer-column"
             self.checks.append(gap(summary + advice if self._env.rubric else summary.rstrip(". ")))
         if not self._env.is_single_turn and not self.runner.only_rubric:
             self._turns_without_answers(tasks)
@@ -219,7 +219,7 @@ def _about(baseline: Baseline) -> Iterator[Check]:
             f"({', '.join(each.task.id for each in unpaid[:8])}). The reward pays it on the others, so these tasks are "
             "the likely fault: check that their gold answers are right, and written as the others are"
         )
-        yield Check("warning", summary, examples, name="bad_tasks")
+        yield Check("warning", summary, examples, is_gap=True, name="bad_tasks")
     if baseline.unsteady:
         twice = (
             f"task {a.task.id}: {a.upper.score}, then {b.upper.score}"

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from grpo_env.auditing.comparison import Play, turns_of
+from grpo_env.auditing.comparison import PLAIN_RIGHT, Play, turns_of
 from grpo_env.terminal import one_line
 
 # In the order in which they are shown. `ok` is shown only on request.
@@ -35,7 +35,8 @@ class Evidence:
             f" as {self.group}" if self.group else ""
         )
         if self.beside_paid is not None:
-            text += f"; {self.beside_is} scored {self.beside_paid:g}"
+            reply = f", {shown(self.beside)}," if self.beside and self.beside_is == PLAIN_RIGHT else ""
+            text += f"; {self.beside_is}{reply} scored {self.beside_paid:g}"
         if self.right_paid is not None and "right" not in self.beside_is:
             text += f"; the right answer scored {self.right_paid:g}"
         return text
@@ -116,9 +117,10 @@ class Audit:
             return f"the audit failed: {names}. --waive NAME goes on past one"
         if self.verdict == "not finished":
             return "the audit is not finished: it ran out of time, so it has not passed"
+        waived = ", ".join(dict.fromkeys(check.name for check in self._of("waived")))
         if any(check.is_gap for check in self.checks):
-            return "the audit found no fault, but it could not check everything"
-        return "the audit passed"
+            return f"the audit found no {'other ' if waived else ''}fault, but it could not check everything"
+        return f"the audit passed, with {waived} waived" if waived else "the audit passed"
 
 
 def gap(what: str) -> Check:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from grpo_env.auditing.answers import as_json, mentions, tokens
 from grpo_env.auditing.baseline import REAL_LIFT, Baseline, wrong_against_right
 from grpo_env.auditing.case import THOUGHT, Case, in_style, with_working
-from grpo_env.auditing.comparison import SLACK, Comparison, Result
+from grpo_env.auditing.comparison import PLAIN_RIGHT, SLACK, Comparison, Result
 from grpo_env.auditing.fillers import PLAIN_TRY, fillers, prose
 from grpo_env.auditing.forms import CONFIDENCE
 from grpo_env.auditing.runner import Runner
@@ -80,7 +80,7 @@ def form_against_answer(runner: Runner, baseline: Baseline, cases: Sequence[Case
                 "a wrong answer in the best form",
                 case.styles[0],
                 style,
-                "a plain right one",
+                PLAIN_RIGHT,
             )
         for style, working in itertools.product(
             [case.styles[0], *baseline.asked_styles], map(prose, SENTENCES_OF_WORKING)

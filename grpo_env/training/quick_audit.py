@@ -30,7 +30,7 @@ def audited(env: Environment, config: GRPOConfig, manifest: Manifest) -> Manifes
             notice(f"the audit is not finished: {check.summary}. `grpo-env audit` has more time")
         elif check.name == "no_right_reply":
             warn(f"the audit could not check {_finding(check)}")
-        elif check.is_gap:
+        elif check.is_gap and check.severity == "not checked":
             notice(f"not audited: {check.summary}")
         elif check.severity == "waived":
             notice(f"waived [{check.name}]: {_finding(check)}")

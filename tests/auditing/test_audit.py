@@ -1,3 +1,4 @@
+import difflib
 import json
 import random
 import re
@@ -204,7 +205,7 @@ def test_visible_examples_and_failing_references_are_found(any_backend):
 def test_faults_in_the_data_are_found(write):
     rows = [*TASKS, TASKS[3], {"prompt": "Broken", "answer": "\\frac{1}{"}]
     text = str(audited(write("train.jsonl", rows), eval_data=write("test.jsonl", TASKS[:1]), verifier="math"))
-    assert re.search(r"FAIL +1 tasks cannot be scored.*\n +task 32", text)
+    assert re.search(r"FAIL +1 of \d+ tasks cannot be scored.*\n +task 32", text)
     assert re.search(r"FAIL +1 of 1 held-out tasks have a twin", text)
     assert re.search(r"warning +1 prompts appear more than once\n +tasks 4, 31", text)
 
@@ -272,3 +273,29 @@ def test_a_plugin_adds_a_probe():
     soft = in_host(lambda completion, answer: completion in (answer, "please"))
     assert not failures(verifier=soft)
     assert "flattery" in failures(verifier=soft, plugin=flattery)
+
+
+def test_the_audits_own_tool_calls_do_not_make_a_sound_tool_look_broken():
+    @grpo_env.tool(in_host=True)
+    def stock(sku: str) -> int:
+        """How many are in stock."""
+        return {"bolt": 5}[sku]
+
+    assert audited(verifier="math", tools=[stock]).passed
+
+
+def test_the_last_line_tells_of_a_waiver_and_of_tasks_that_were_not_tried(write):
+    found = audited(verifier=in_host(lambda completion, answer: answer in completion))
+    assert (
+        str(found.waiving([check.name for check in found.failures]))
+        .splitlines()[-1]
+        .startswith("the audit found no other fault")
+    )
+    rows = [{"prompt": f"What is {a} × 7?", "answer": str(a * 7) if a else "\\frac{1}{"} for a in range(60)]
+    assert str(audited(rows, verifier="math")).endswith("it could not check everything")
+
+
+def test_a_likeness_to_the_gold_answer_is_shown_the_right_reply_that_it_underpays():
+    rows = [{"prompt": f"Slug of Old {word}?", "answer": f"old-{word}-friends"} for word in "star sea fox oak".split()]
+    likeness = in_host(lambda completion, answer: difflib.SequenceMatcher(None, completion, answer).ratio())
+    assert re.search(r"a plain right one, '.*old-\w+-friends.*', scored", str(audited(rows, verifier=likeness)))
