@@ -30,6 +30,8 @@ BATCH_CHARACTERS = 1 << 20  # a trace's spans can take ten times the room of its
 class TraceSettings(RubricSettings):
     completion_column: str | None = None
     """The column that holds the completion, if it has no usual name."""
+    step_column: str | None = None
+    """The column that holds the training step, if it has no usual name."""
     behaviour: Annotated[list[str], Several] = Field(default_factory=list)
     """One more behaviour to look for: in plain words, such as "the model gives up", for --judge to find; or the name
     of a detector that is off by default. Repeat it for several.
@@ -45,7 +47,9 @@ class TraceSettings(RubricSettings):
 class TraceReader:
     def __init__(self, settings: TraceSettings) -> None:
         self._settings, self._host = settings, PluginHost(settings.plugin)
-        self._names = ColumnNames(settings.prompt_column, settings.answer_column, settings.completion_column)
+        self._names = ColumnNames(
+            settings.prompt_column, settings.answer_column, settings.completion_column, settings.step_column
+        )
         asked_for = list(dict.fromkeys(" ".join(words.split()) for words in settings.behaviour))
         self._analyst = Analyst(self._host, asked_for, settings.workers or default_workers())
         self.judge = None

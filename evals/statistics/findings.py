@@ -100,9 +100,9 @@ def ends(table: Table) -> Ends:
     held_out = table.where(table["held_out"] == 1)
     table = held_out if len(held_out) else table
     if len(steps := table.steps()) < 2:
-        return Ends(
-            table.where(np.zeros(len(table), bool)), table, "There is one step only, so no change can be measured."
-        )
+        basis = "There is one step only, so no change can be measured."
+        hint = "" if len(held_out) else " If a column holds the step, name it with --step-column."
+        return Ends(table.where(np.zeros(len(table), bool)), table, basis + hint)
     before, after = (table.where(table["step"] == step) for step in (steps[0], steps[-1]))
     shared = np.intersect1d(before["problem"], after["problem"])
     if len(held_out) or len(shared) >= min(FEWEST_PROBLEMS, table.problems()):

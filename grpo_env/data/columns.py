@@ -16,6 +16,7 @@ from grpo_env.task import Message, Prompt, Task, as_text, is_message, prompt_tex
 # Within a role, an earlier name wins: MATH has both `answer` and `solution`.
 USUAL_NAMES = {
     "id": ("id", "task_id", "unique_id"),
+    "step": ("step", "global_step", "training_step", "train_step"),
     "prompt": (
         "prompt",
         "question",
@@ -62,6 +63,7 @@ class ColumnNames:
     prompt: str | None = None
     answer: str | None = None
     completion: str | None = None
+    step: str | None = None
 
     def knows(self, column: str) -> bool:
         named = [normalised(name) for name in (self.prompt, self.answer, self.completion) if name]
@@ -161,7 +163,8 @@ def to_task(row: Row, number: int, names: ColumnNames, has_completion: bool = Tr
     ):
         read = f"{read}\n\n{more}"
     if not isinstance(read, str) and len(read) > 1 and read[-1]["role"] == "assistant":
-        if answer is None:
+        is_the_completion = has_completion and names.find(row, "completion") == found["prompt"]
+        if answer is None and not is_the_completion:
             answer = _as_answer(read[-1])
         read = read[:-1]  # never show the model the reply
     columns = {name: _cell(row, value) for name, value in row.values.items() if name not in ("id", "prompt", "answer")}

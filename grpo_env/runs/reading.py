@@ -155,7 +155,7 @@ def _rollout(row: Row, task: Task, names: ColumnNames, verdict_columns: Sequence
         tokens=_whole_number(row, task, "tokens"),
         cut_off=cut_off if isinstance(cut_off, bool) else None,
         advantage=scores["advantage"],
-        step=_whole_number(row, task, "step"),
+        step=_whole_number(row, task, names.find(row, "step") or "step"),
         split=str(task.get("split", "")),
         group=task.get("group"),
         row=row,

@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+import grpo_env
 from tests import tiny
 from tests.sandbox.test_lifetime import serving
 
@@ -142,3 +143,15 @@ def test_a_row_of_dashes_is_no_trace_and_accuracy_says_what_it_leaves_out(cli, w
     rows = "prompt,answer,completion\n1 + 1?,2,It is 2.\n2 + 2?,n/a,It is 4.\n"
     assert "without 1 that have no verdict" in cli("analyze", write("rows.csv", rows)).err
     cli("analyze", write("units.csv", rows + ",-,\n")).assert_refused("line 4", "row of units")
+
+
+@pytest.mark.parametrize(("column", "flags"), [("Global Step", ()), ("round", ("--step-column", "round"))])
+def test_the_step_may_have_another_name(cli, write, column, flags):
+    rows = [{"prompt": f"Q{n}", "completion": "It is 4.", column: step} for step in (0, 100) for n in range(4)]
+    assert "one step only" not in cli("analyze", write("log.jsonl", rows), "--out", "a.jsonl", *flags).out
+    assert ("--step-column" in cli("analyze", "log.jsonl", "--out", "a.jsonl").out) == bool(flags)
+
+
+def test_a_reply_in_a_chat_log_is_not_its_own_gold_answer():
+    chat = [{"role": "user", "content": "What is 2 + 2?"}, {"role": "assistant", "content": "5"}]
+    assert "no accuracy" in str(grpo_env.analyze([{"messages": chat}], completion_column="messages"))
