@@ -198,7 +198,8 @@ def _with_settings(env: Environment, settings: EnvironmentSettings, host: Plugin
     elif own and (runs_elsewhere or any(map(settings.options_of, own.verifiers))):
         env.rubric = _rubric(settings, own.resolved_criteria(), host, pool)
     if settings.data or settings.eval_data or settings.level or settings.pass_rate or not env.task_source.split:
-        env.task_source = select_tasks(settings, env.tasks, env.held_out, env.rubric, read=env.read_tasks)
+        held_out = None if not env.held_out and settings.hold_out in ("tenth", "all") else env.held_out
+        env.task_source = select_tasks(settings, env.tasks, held_out, env.rubric, read=env.read_tasks)
     return env
 
 

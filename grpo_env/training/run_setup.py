@@ -91,7 +91,8 @@ class RunSetup:
         self.note(left_out=preflight.counted_by_kind(self._left_out))
         self._world.say(f"{env.name}: {len(env.tasks):,} training tasks, {len(env.held_out):,} held out")
         if config.steps and config.eval_tasks != 0 and not any(each.held_out for each in with_benchmarks(env)):
-            self._world.say("nothing is held out, so nothing will be evaluated. Give --eval-data, or more tasks")
+            advice = "more tasks" if env.task_source.rule else "--hold-out tenth"
+            self._world.say(f"nothing is held out, so nothing will be evaluated. Give --eval-data, or {advice}")
 
     def compare_rewards(self) -> None:
         """Refuse a resume in place if the reward has changed. A branch may change it, and the manifest records that."""

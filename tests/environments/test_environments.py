@@ -7,7 +7,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import grpo_env
-from grpo_env import InputError, Template, make, portal
+from grpo_env import Environment, InputError, Template, make, portal
 from grpo_env.awaiting import each
 from grpo_env.environments.replay import replay
 from grpo_env.rewards.task_checks import objection
@@ -161,3 +161,10 @@ def test_episodes_of_a_plain_gymnasium_env_do_not_share_state():
 def test_bad_settings_name_the_fix(settings, message):
     with pytest.raises(InputError, match=message):
         grpo_env.make(**settings)
+
+
+def test_an_environment_that_holds_nothing_out_does_so_when_asked():
+    rows = [{"prompt": f"What is {n} + 1?", "answer": str(n + 1)} for n in range(100)]
+    with make(Environment(rows, "math")) as whole, make(Environment(rows, "math"), hold_out="tenth") as split:
+        assert (len(whole.held_out), len(split.tasks) + len(split.held_out)) == (0, 100)
+        assert 3 < len(split.held_out) < 20
