@@ -18,7 +18,7 @@ def deepcoder(task: Task) -> CodeTask | None:
     """DeepCoder, and rllm's copies of other sets: `tests`."""
     if not isinstance(tests := task.get("tests"), list | dict | str):
         return None
-    known = references(task, "solutions")
+    known = references(task, "solutions", "solution", "canonical_solution")
     return CodeTask(
         any_tests(tests, task),
         None,

@@ -117,6 +117,11 @@ def test_unused_test_columns_and_missing_packages_are_pointed_out(cli, write, an
     assert "package that their task does not offer: no_such_package (1)" in said
 
 
+def test_a_solution_column_beside_tests_is_the_reference(rubric):
+    columns = {"tests": ["assert is_leap(2000)", "assert not is_leap(1900)"], "solution": "def is_leap(y): return True"}
+    assert "its reference fails" in task_checks.objection(rubric, Task("1", "Leap?", None, columns), "check_teaching")
+
+
 def test_a_plugin_adds_a_reader(any_backend):
     @grpo_env.reader
     def quiz(task):
