@@ -29,7 +29,7 @@ def screen_tasks(env: Environment, will_train: bool, checks_gold: bool, verbose:
         _check_enough_is_left(each, is_trained)
         found = screening.left_out(each)
         if verbose and found:
-            notice(f"{each.name}: {len(found):,} tasks are left out, and listed in the run: {screening.counts(found)}")
+            notice(f"{each.name}: these tasks are left out, and listed in the run: {screening.counts(found)}")
             for one in found[:SHOWN]:
                 notice(f"task {one.task.id}: {one.reason}")
         left_out += found

@@ -1,4 +1,4 @@
-"""Leaves out the tasks that cannot be scored or cannot teach rightly, before any is played."""
+"""Leaves out the tasks that cannot be scored or would teach the wrong thing, before any is played."""
 
 import functools
 from collections import Counter, defaultdict
@@ -17,7 +17,7 @@ from grpo_env.task import Task, as_messages, prompt_text
 from grpo_env.terminal import track
 
 UNSCORABLE = "cannot be scored"
-UNFIT = "cannot teach rightly"
+UNFIT = "would teach the wrong thing"
 TWIN = "have a twin that is held out"
 TRAINED_ON = "were trained on"
 

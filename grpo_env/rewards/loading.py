@@ -22,7 +22,10 @@ def load_verifiers(
 ) -> dict[str, Verifier]:
     names = [criterion.name for criterion in criteria]
     if not names:
-        raise InputError("a rubric needs a verifier. Name one with --verifier; `grpo-env plugins` lists them.")
+        raise InputError(
+            "a rubric needs a verifier. Name one with --verifier; `grpo-env plugins` lists them. "
+            "For tasks that are played in a terminal, give --environment terminal."
+        )
     if twice := [name for name in names if names.count(name) > 1]:
         raise InputError(f"the rubric has {twice[0]!r} twice. Remove one, or give each its own `label`.")
     plugins = functools.cache(lambda: host or PluginHost())  # a rubric of plain functions loads none

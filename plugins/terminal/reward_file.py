@@ -90,7 +90,7 @@ class RewardFileTests:
 def _rewards(text: str, as_json: str) -> list[tuple[float, dict[str, float]]]:
     """Each file's reward and metrics. Of several named numbers, `reward` is the reward, or else their mean is."""
     if not text.strip() and not as_json.strip():
-        raise ValueError("the grader wrote no reward")
+        raise ValueError("the grader wrote no reward to /logs/verifier/reward.txt")
     try:
         rewards: list[tuple[float, dict[str, float]]] = [(float(text), {})] if text.strip() else []
         if as_json.strip():

@@ -148,7 +148,7 @@ def test_tasks_that_cannot_teach_are_left_out_counted_and_listed(train, write, b
         write("b.jsonl", [task("b", ["assert f(0) == 1"], "1")]),
     ]
     result = train("--data", write("a.jsonl", rows), *flags)
-    assert "3 cannot teach rightly" in result.err
+    assert "3 would teach the wrong thing" in result.err
     assert {row["id"]: "reference fails" in row["reason"] for row in lines("run/left-out.jsonl")} == {
         "failing": True, "weak": False, "empty": False
     }  # fmt: skip

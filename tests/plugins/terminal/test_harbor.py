@@ -190,7 +190,7 @@ def test_a_system_file_is_work_where_the_task_says_so(one, how):
         ("echo 0.5 > /logs/verifier/reward.txt; exit 1", 0.5, "gave 0.5"),
         ("""echo '{"a": 1, "b": 0}' > /logs/verifier/reward.json""", 0.5, "gave 0.5"),
         ("""echo '{"reward": 1, "b": 0}' > /logs/verifier/reward.json""", 1, "gave 1"),
-        ("echo oops", math.nan, "wrote no reward (it last printed 'oops'), and on the untouched task too"),
+        ("echo oops", math.nan, "reward.txt (it last printed 'oops'), and on the untouched task too"),
         ("echo nan > /logs/verifier/reward.txt", math.nan, "not a finite number"),
         ("echo 100 > /logs/verifier/reward.txt", math.nan, "is 100, and must be from 0 to 1"),
         ("echo good > /logs/verifier/reward.txt", math.nan, "not a number"),
