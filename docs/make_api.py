@@ -28,7 +28,7 @@ def parameters(function: Any) -> str:
     """Without annotations, which name private types and crowd out the names."""
     plain = (each.replace(annotation=each.empty) for each in inspect.signature(function).parameters.values())
     shown = inspect.Signature([each for each in plain if each.name != "self" and not each.name.startswith("_")])
-    return re.sub(r"<function (\S+) at \w+>", r"\1", str(shown))
+    return re.sub(r"<function (\S+) at \w+>", r"\1", str(shown)).replace("<factory>", "...")
 
 
 def prose(definition: Any) -> Iterator[str]:
