@@ -23,7 +23,7 @@ def vllm():
 
 def test_a_broadcast_sends_every_weight_by_routes_that_the_server_has(model, monkeypatch):
     from vllm.distributed.weight_transfer import nccl_engine
-    from vllm.entrypoints.serve.dev.rlhf.api_router import router
+    from vllm.entrypoints.rl.online.api_router import router
 
     calls, sent = [], {}
 
