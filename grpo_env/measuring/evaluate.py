@@ -55,6 +55,8 @@ def evaluate(
         raise unknown("setting", name, {*_SETTINGS, "samples", "recipe", "tokenizer"})
     if samples is not None:
         settings["eval_samples"] = samples
+    if env is None and not isinstance(settings.get("data", ""), str):  # a path, rows or a frame
+        env = settings.pop("data")
     who = SubjectSettings(**{name: settings.pop(name) for name in SubjectSettings.model_fields if name in settings})
     is_named = isinstance(model, str)
     is_endpoint = is_named and model.startswith(("http://", "https://"))

@@ -95,6 +95,10 @@ def test_a_frame_is_its_rows_and_tasks_are_paired_whatever_their_row_numbers():
     assert "system: Hush." in second.run.report.read_text()
 
 
+def test_a_frame_may_be_given_as_data():
+    assert len(measure(30, None, data=pd.DataFrame(SUMS), verifier="math").tasks) == 40
+
+
 @pytest.mark.parametrize(("name", "meant"), [("temperature", "eval_temperature"), ("max_tokens", "max_new_tokens")])
 def test_a_setting_that_evaluation_does_not_have_is_refused(name, meant):
     with pytest.raises(grpo_env.InputError, match=f"Did you mean '{meant}'"):
