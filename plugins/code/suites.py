@@ -30,7 +30,7 @@ class About:
             room = min(1e-6 * abs(want), max(0.01, 1e-15 * abs(want))) if want else 1e-9
             return got == want or (math.isfinite(want) and abs(got - want) <= room) or (got != got and want != want)
         if type(want) is int and type(got) is float:
-            return abs(got - want) <= 1e-9
+            return got == want or (abs(want) < 2**53 and abs(got - want) <= 1e-9)  # `-` would round a larger one
         return got == want and isinstance(got, bool) == isinstance(want, bool)
 """
 # The contest sets use plain ==, but for tuples and keys. Some wrap each result in a list of one.

@@ -263,3 +263,9 @@ def test_public_programs_are_graded_as_labelled(rubric, data, name):
     ]
     rewards = rubric.score(codes, [to_task(row, 0, ColumnNames()) for row in rows])
     assert [reward.correct for reward in rewards] == [row.values.get("passed", True) for row in rows]
+
+
+@pytest.mark.parametrize(("power", "score"), [(20, 1), (40, 0), (50, 0)])
+def test_a_float_passes_for_an_integer_only_where_it_is_that_integer(grade, power, score):
+    cases = [{"args": [n], "expected": 3**n} for n in (power, power + 1)]
+    assert grade("def p(n): return 3.0**n", entry_point="p", cases=cases).score == score
