@@ -149,7 +149,7 @@ class Judge:
                 else f"raised {name}: {message}".rstrip(": ")
             )
             return [f"{what}, in `{line}`" if line else what, f"raised {builtin}"]
-        got = "".join(f", got {shown(result)}" for result in self._solution.last_result)
+        got = "".join(f"; the last call returned {shown(result)}" for result in self._solution.last_result)
         if isinstance(error, AssertionError):
             return [f"`{line}` failed{got}", "a wrong result"]
         return [f"`{line}` raised {name}: {message[:120]}{got}", "a wrong result"]
