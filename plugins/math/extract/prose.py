@@ -61,6 +61,11 @@ _SUBORDINATE = re.compile(
     r"(?i)(?:\bto (?!get|obtain|find|yield|be\b)[a-z]+|, (?!giving|leaving|making|yielding|getting|total)[a-z]+ing|"
     r"\b(?:if|when|with|(?:from|by|after|for) [a-z]+ing))(?: (?:his|her|their|the|he|she|they \w+))?\s+$"
 )
+_REASON = re.compile(  # one that runs to the end of its sentence, and offers no other answer
+    r"(?i)(?:\b(?:because|since|given that)\b|, as (?=each|every|there|s?he|they|it)"
+    r"|\((?=[^()]*\b(?:each|per|apiece)\b))"
+    r"(?!.*(?:[;:]|, |\) ?\w|\b(?:or|maybe|perhaps|actually|we (?:get|have|find|obtain))\b))"
+)
 _REMARK = re.compile(r"(?i)\W*(?:note|check|verif\w+|to (?:check|verify)|p\.?s)\b")
 _TENTATIVE = re.compile(r"(?i)\b(?:(?:could|might|may)(?: also)? be|maybe|perhaps|possibly)\b|^or\b")
 _UNIT = re.compile(
@@ -198,13 +203,20 @@ def _concluding(sentence: str, values: list[re.Match[str]]) -> re.Match[str]:
     """In the last clause: the bold value, else the one after "is" or "=", else the last that is not an aside."""
     bold = [value for value in values if any(b.start() < value.start() < b.end() for b in _BOLD.finditer(sentence))]
     start = max((found.end() for found in _NEW_CLAUSE.finditer(sentence, 0, values[-1].start())), default=0)
-    clause = bold or [value for value in values if value.start() >= start]
+    clause = bold or _before_the_reason(sentence, [value for value in values if value.start() >= start])
     stated = [
         value for value in clause if _COPULA.search(_before(sentence, value)) and not _is_operand(sentence, value)
     ]
     main = [value for value in clause if not _ASIDE.search(_before(sentence, value))]
     main[1:] = [value for value in main[1:] if not _is_subordinate(sentence, value)]
     return (stated or main or clause)[-1]
+
+
+def _before_the_reason(sentence: str, values: list[re.Match[str]]) -> list[re.Match[str]]:
+    """The 12 of "They have 12 legs, since each has 4". With no claim before the reason, all the values."""
+    reason = _REASON.search(sentence[: values[-1].end() + 200], max(values[0].end(), values[-1].start() - 200))
+    claimed = [value for value in values if reason and value.end() <= reason.start()]
+    return claimed if any(not _ASIDE.search(_before(sentence, value)) for value in claimed) else values
 
 
 def _is_subordinate(sentence: str, value: re.Match[str]) -> bool:

@@ -163,3 +163,22 @@ def test_mentioning_an_earlier_mistake_costs_nothing(answer, hindsight):
 )
 def test_a_number_in_cut_off_working_is_no_answer(reply):
     assert judge("7", reply).score == 0
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "They have 12 legs because each cat has 4.",
+        "12, since each has 4.",
+        "They have 12 legs (4 each).",
+        "She pays $12 ($4 per ticket).",
+        "There are 12 wheels, as each car has 4.",
+        "It takes 12 days given that the daily rate is 4.",
+        "Since each has 4, they have 12.",
+        "We take away 4 because he ate them, leaving 12.",
+        "The 4 cats have that many legs because the total is 12.",
+        "With 4 cats since each has 3 legs we get 12.",
+    ],
+)
+def test_a_number_in_the_reason_for_an_answer_is_not_the_answer(reply):
+    assert (judge("12", reply).score, judge("4", reply).score) == (1, 0)
