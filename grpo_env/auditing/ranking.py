@@ -201,7 +201,10 @@ def _about(baseline: Baseline) -> Iterator[Check]:
         for each in unpaid[:MOST_LISTED]
     )
     if not baseline.cases:
-        advice = "If `answer` is not what a right reply says, add a `reference` column that holds a whole one"
+        advice = (
+            "It may never pay: try it on a right reply. "
+            "If `answer` is not what a right reply says, add a `reference` column that holds a whole one"
+        )
         if all(isinstance(each.task.answer, list) for each in unpaid):
             advice = "The gold answer is a list, which no reply can match if the verifier compares it with text"
         summary = f"the ranking, since no right reply was found that this reward pays. {advice}"

@@ -70,7 +70,7 @@ def why_nothing_teaches(metrics: Metrics, example: Rollout) -> str:
         return f"every reply already counts as right ({reason}). Use harder tasks, or a finer reward"
     if not metrics["accuracy"]:
         return (
-            f"no reply is right ({reason}). Use easier tasks, a stronger model or partial rewards, "
-            "or train on demonstrations first with --warm-start FILE"
+            f"no reply is right ({reason}). If the verifier is sound, use easier tasks, a stronger model or "
+            "partial rewards, or train on demonstrations first with --warm-start FILE"
         )
     return "each task's replies all get the same reward. Raise --temperature or --group-size, or try --warm-start FILE"
