@@ -70,7 +70,7 @@ def wrong_to_right(stated: Finding, reflection: Finding, found: Effect | None) -
         note = f"These were wrong when cut before their first reflection, and right when whole.{in_text}"
         after = Measured(share.value, share.low, share.high)
         return replace(stated, outcome="found by intervention", before=None, after=after, note=note)
-    if found:
+    if found or not stated.after:
         return stated
     note = f"{stated.note} It counts only first answers that a trace states. `eval --intervene` finds the rest.".strip()
     may_be_unstated = stated.outcome == "absent" and reflection.after and reflection.after.value >= RARE

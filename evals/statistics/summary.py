@@ -65,6 +65,7 @@ class Summariser:
         self._builder = TableBuilder([behaviour.name for behaviour in behaviours], label_column)
         self._prompts: set[str] = set()
         self._scored_by: set[str] = set()
+        self._changes_without_gold = 0
         self._phrases = Phrases([behaviour.name for behaviour in behaviours if not behaviour.whole])
 
     def counts(self, trace: Rollout) -> bool:
@@ -77,6 +78,8 @@ class Summariser:
         self._builder.add(trace)
         self._phrases.add(trace)
         self._scored_by.add(trace.scored_by)
+        is_unscored = trace.annotation.revision == "unknown" and bool(trace.annotation.revised_answers)
+        self._changes_without_gold += is_unscored and trace.task.answer is None
         if len(self._prompts) < PROMPTS_READ:
             self._prompts.add(trace.task.text[:2000])
 
@@ -99,6 +102,13 @@ class Summariser:
             self._explained(findings.find(b, sides, list(courses.values()), unit), b, table)
             for b in (*self._behaviours, *(derived for derived in _DERIVED if derived in measured))
         ]
+        revisions: Counter[str] = Counter(REVISIONS[int(code)] for code in table["revision"])
+        if self._changes_without_gold > len(table) - revisions["none"] - revisions["unknown"]:
+            # The traces that are left are those that kept their answer, so their share would be a false 0%.
+            note = f"{self._changes_without_gold:,} traces change their answer, and have no gold answer to judge it by."
+            unmeasured = Finding("wrong_to_right", "not measured", None, None, (None, None), None, None, note)
+            found = [unmeasured if each.behaviour in REVISIONS else each for each in found]
+            measured = [b for b in measured if b.name not in REVISIONS]
         return Summary(
             traces=len(table),
             without_verdict=int(np.isnan(table["correct"]).sum()),
@@ -111,7 +121,7 @@ class Summariser:
                 wrong_to_right(each, found[0], effect) if each.behaviour in REVISIONS else each for each in found
             ],
             seen={b.name: int((table.count(b.name) > 0).sum()) for b in measured},
-            revisions=dict(Counter(REVISIONS[int(code)] for code in table["revision"])),
+            revisions=dict(revisions),
             associations={name: link for name, link in associations.items() if link},
             difficulty=length_by_difficulty(sides, self._builder.levels),
             pass_rates=_shares(passed_after),

@@ -11,7 +11,7 @@ from grpo_env.evals.statistics.summary import Summary
 
 
 def as_text(summary: Summary) -> Iterator[str]:
-    yield f"{summary.traces:,} traces. {summary.basis}"
+    yield f"{summary.traces:,} {'trace' if summary.traces == 1 else 'traces'}. {summary.basis}"
     if summary.accuracy[1]:
         change = f": {points(summary.accuracy_change)}" if summary.accuracy_change else ""
         left_out = f", without {summary.without_verdict:,} that have no verdict" if summary.without_verdict else ""
