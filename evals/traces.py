@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from grpo_env.data.columns import ColumnNames
+from grpo_env.data.columns import ColumnNames, normalised
 from grpo_env.environments.build import build_rubric
 from grpo_env.environments.settings import RubricSettings, Several
 from grpo_env.errors import InputError, unknown
@@ -17,6 +17,7 @@ from grpo_env.evals.judge import Judge
 from grpo_env.evals.judged_behaviours import JudgedBehaviours
 from grpo_env.evals.marking import Reading
 from grpo_env.registry.host import PluginHost
+from grpo_env.replies import find_thinking
 from grpo_env.rewards.executors.budget import default_workers
 from grpo_env.rewards.verdict import Reward
 from grpo_env.rewards.verifier import Verifier
@@ -25,6 +26,7 @@ from grpo_env.runs.reading import Traces, batched, is_run, read_rollouts
 from grpo_env.runs.rollout import Rollout
 
 BATCH_CHARACTERS = 1 << 20  # a trace's spans can take ten times the room of its text
+_MAY_BE_THINKING = ("reasoning", "thinking", "thought", "thoughts", "cot", "chain_of_thought", "reasoning_trace")
 
 
 class TraceSettings(RubricSettings):
@@ -32,6 +34,8 @@ class TraceSettings(RubricSettings):
     """The column that holds the completion, if it has no usual name."""
     step_column: str | None = None
     """The column that holds the training step, if it has no usual name."""
+    thinking_column: str | None = None
+    """The column that holds the thinking apart from the completion, if it is not `reasoning_content`; or `none`."""
     behaviour: Annotated[list[str], Several] = Field(default_factory=list)
     """One more behaviour to look for: in plain words, such as "the model gives up", for --judge to find; or the name
     of a detector that is off by default. Repeat it for several.
@@ -48,7 +52,11 @@ class TraceReader:
     def __init__(self, settings: TraceSettings) -> None:
         self._settings, self._host = settings, PluginHost(settings.plugin)
         self._names = ColumnNames(
-            settings.prompt_column, settings.answer_column, settings.completion_column, settings.step_column
+            settings.prompt_column,
+            settings.answer_column,
+            settings.completion_column,
+            settings.step_column,
+            None if settings.thinking_column == "none" else settings.thinking_column,
         )
         asked_for = list(dict.fromkeys(" ".join(words.split()) for words in settings.behaviour))
         self._analyst = Analyst(self._host, asked_for, settings.workers or default_workers())
@@ -69,7 +77,10 @@ class TraceReader:
             if named or not is_run(source):
                 settings = self._settings.replace(verifier=named or "math")
                 verifier = stack.enter_context(build_rubric(settings, self._host)).correctness
-            yield from self._annotated(read_rollouts(source, self._names), verifier)
+            traces = read_rollouts(source, self._names)
+            if not (is_run(source) or self._settings.thinking_column):
+                traces = map(_with_no_thinking_left_out, traces)
+            yield from self._annotated(traces, verifier)
 
     def read_benchmark(self, run: Run) -> Iterator[Rollout]:
         """A further benchmark has a rubric of its own, so it always keeps its verdicts."""
@@ -99,6 +110,18 @@ class TraceReader:
         if not self.judge:
             advice = "To have a model find a behaviour that you give in words, add --judge URL and --judge-model NAME."
             raise unknown("detector", words, self._host.names("behaviour"), advice)
+
+
+def _with_no_thinking_left_out(trace: Rollout) -> Rollout:
+    """A `reasoning` column may as well be a data set's worked solution, and either guess would give false rates."""
+    for column, cell in trace.row.values.items():
+        may_be_thinking = normalised(column) in _MAY_BE_THINKING and isinstance(cell, str)
+        if may_be_thinking and cell.strip() not in trace.completion and not find_thinking(trace.completion):
+            raise InputError(
+                f"{trace.row.where}: the column {column!r} may hold the model's thinking. "
+                f"Give --thinking-column {column!r} if it does, and --thinking-column none if it does not."
+            )
+    return trace
 
 
 def _with_correctness(traces: Sequence[Rollout], verifier: Verifier, keeps_scores: bool) -> list[Rollout]:

@@ -17,6 +17,7 @@ from grpo_env.task import Message, Prompt, Task, as_text, is_message, prompt_tex
 USUAL_NAMES = {
     "id": ("id", "task_id", "unique_id"),
     "step": ("step", "global_step", "training_step", "train_step"),
+    "thinking": ("reasoning_content",),
     "prompt": (
         "prompt",
         "question",
@@ -64,6 +65,7 @@ class ColumnNames:
     answer: str | None = None
     completion: str | None = None
     step: str | None = None
+    thinking: str | None = None
 
     def knows(self, column: str) -> bool:
         named = [normalised(name) for name in (self.prompt, self.answer, self.completion) if name]

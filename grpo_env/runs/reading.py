@@ -18,6 +18,7 @@ from grpo_env.data.sources import announced, given_traces, read_rows
 from grpo_env.environments.episode import Episode
 from grpo_env.errors import InputError
 from grpo_env.limits import MAX_REPLY_CHARACTERS
+from grpo_env.replies import find_thinking
 from grpo_env.rewards.verdict import Reward, Status, Verdict
 from grpo_env.runs.folder import Run
 from grpo_env.runs.rollout import Group, Rollout, grouped
@@ -180,10 +181,12 @@ def _episode(row: Row, task: Task, names: ColumnNames) -> Episode:
         completion = to_completion(row, names)
         if completion is None:
             raise InputError(f"{row.where}: the completion is null. Fill it in or remove the row.")
-        if isinstance(thinking := task.get("reasoning_content"), str) and thinking:
-            completion = f"<think>{thinking}</think>{completion}"
         turns = [*_listed(task, "earlier_turns"), (completion, [])]
-    return Episode(task, [action for action, _ in turns], [seen for _, seen in turns[:-1]], _listed(task, "tries"))
+    actions = [action for action, _ in turns]
+    thinking = row.values.get(names.find(row, "thinking") or "")
+    if isinstance(thinking, str) and thinking and not (thinking in actions[-1] and find_thinking(actions[-1])):
+        actions[-1] = f"<think>{thinking}</think>{actions[-1]}"
+    return Episode(task, actions, [seen for _, seen in turns[:-1]], _listed(task, "tries"))
 
 
 def _listed(task: Task, column: str) -> list[Any]:

@@ -155,3 +155,21 @@ def test_the_step_may_have_another_name(cli, write, column, flags):
 def test_a_reply_in_a_chat_log_is_not_its_own_gold_answer():
     chat = [{"role": "user", "content": "What is 2 + 2?"}, {"role": "assistant", "content": "5"}]
     assert "no accuracy" in str(grpo_env.analyze([{"messages": chat}], completion_column="messages"))
+
+
+@pytest.mark.parametrize("completion", ["12", [{"role": "assistant", "content": "12"}]])
+def test_a_column_that_may_hold_the_thinking_is_neither_read_nor_left_out_unasked(cli, write, completion):
+    log = write("log.jsonl", [{"prompt": "Q", "Reasoning": DOUBTING, "completion": completion}])
+    cli("analyze", log).assert_refused("'Reasoning'", "--thinking-column")
+    assert cli("analyze", log, "--thinking-column", "reasoning").rows[0]["reflection"]
+    assert not cli("analyze", log, "--thinking-column", "none").rows[0]["reflection"]
+
+
+def test_changes_of_answer_with_no_gold_answer_give_no_rate():
+    rows = [
+        {"step": step, "prompt": f"Q{n}", "completion": DOUBTING if step and n % 2 else "The answer is 12."}
+        for step in (0, 10)
+        for n in range(30)
+    ]
+    assert "wrong_to_right   not measured. 15 traces change their answer" in str(grpo_env.analyze(rows))
+    assert "wrong_to_right   emerged" in str(grpo_env.analyze([row | {"answer": 12} for row in rows]))
