@@ -100,6 +100,7 @@ def switches(step: Step) -> Iterator[tuple[str, str, list[Patch]]]:
     yield "drawing with no sort", "sampling", [(TokenSampler, "_draw", sorted_draw)]
     yield "fused layers", "sampling", [(fused, "FAMILIES", ())]
     yield "fused layers and the measured matrix kernel", "sampling", [(sampler, "_kernel", "default")]
+    yield "the measured matrix kernel in the update", "update", [(learner.updater, "kernel", "default")]
     yield (
         "the fused optimiser",
         "update",

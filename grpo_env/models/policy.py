@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from grpo_env.models import matmul
 from grpo_env.models.architecture import Architecture
 from grpo_env.models.attention import Attention, hidden_states, our_attention
 from grpo_env.models.loading import Model, decoder_layers
@@ -38,9 +39,10 @@ class Policy(nn.Module):
         self.model, self._architecture, self._temperature = model, architecture, temperature
 
     @contextlib.contextmanager
-    def running(self, recompute: bool = False) -> Iterator[None]:
+    def running(self, kernel: matmul.Kernel = "default", recompute: bool = False) -> Iterator[None]:
         """Hold this over forward and backward passes. The model is left as it was found."""
         with contextlib.ExitStack() as stack:
+            stack.enter_context(matmul.training(self.model, kernel))
             if self._architecture.shares_prefixes:
                 stack.enter_context(our_attention(self.model))
             # transformers' own checkpointing works only in train mode, which would turn dropout on.

@@ -22,7 +22,7 @@ class ModelSettings(PlaySettings):
     replies and 8,192 more, or 32,768 if that is more. It is never above the model's context.
     """
     matmul: Literal["auto", "default", "transposed", "onednn"] = "auto"
-    """The matrix kernel for sampling on a CPU. auto measures once for each machine, and the run records the choice."""
+    """The matrix kernel on a CPU. auto measures once for each machine, and the run records the choice."""
     vllm_memory_share: float = Field(default=0.4, gt=0, lt=1)
     """The share of the GPU's memory that vLLM takes while it samples."""
     server_timeout: float = Field(default=600.0, gt=0)

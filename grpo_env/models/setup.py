@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from grpo_env.environments.environment import Environment, with_benchmarks
+from grpo_env.models import matmul
 from grpo_env.models.loading import Model, ModelSource, choose_device, choose_dtype
 from grpo_env.models.memory import explain_out_of_memory, keep_freed_memory
 from grpo_env.models.samplers.choice import choose_sampler, start_sampler
 from grpo_env.models.samplers.interface import PolicySampler
-from grpo_env.models.samplers.torch import matmul
 from grpo_env.models.settings import ModelSettings
 from grpo_env.models.weights import Weights
 from grpo_env.models.world import World, joined

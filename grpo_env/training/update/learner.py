@@ -133,7 +133,7 @@ class Learner:
         prefix, logprobs = KeptPrefix(frozen.model, self._world.device, self._dtype), {}
         with (
             explain_out_of_memory("the reference model's pass", "--micro-batch-tokens"),
-            frozen.running(),
+            frozen.running(self.updater.kernel),
             contextlib.nullcontext() if self._reference else self.weights.without_adapter(),
             torch.no_grad(),
         ):

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from grpo_env.environments.episode import Episode
 from grpo_env.errors import RunError
+from grpo_env.models import matmul
 from grpo_env.models.architecture import Architecture, examine
 from grpo_env.models.kept_prefix import KeptPrefix
 from grpo_env.models.loading import ModelSource, autocast
@@ -50,6 +51,7 @@ class Updater:
         self.weights, self.architecture = weights, architecture
         self._config, self._dtype, self._world = config, dtype, world
         self.is_sharded = is_sharded(config, world)
+        self.kernel = matmul.choose(config.matmul, world.device, dtype)
         if checkpoint:
             weights.restore(checkpoint)
         self.policy = Policy(weights.model, architecture, temperature)
@@ -87,7 +89,7 @@ class Updater:
                 explain_out_of_memory(
                     "the update", "--micro-batch-tokens, or use --gradient-checkpointing or --lora-rank"
                 ),
-                self.policy.running(self._config.gradient_checkpointing),
+                self.policy.running(self.kernel, self._config.gradient_checkpointing),
                 parallel.accumulating(self._parallel, is_last=micro is batches[-1]),
             ):
                 attention = prefix.attention_for(micro.batch.trie, micro.batch.prefix)

@@ -148,6 +148,9 @@ def test_the_split_into_micro_batches_changes_nothing(preset, tokens):
         {"kl_estimator": "k3"},
         {"gradient_checkpointing": True},
         {"corrected": True},
+        {"matmul": "default"},
+        {"matmul": "onednn"},
+        {"matmul": "onednn", "gradient_checkpointing": True},
     ],
     ids=str,
 )

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from grpo_env.models import matmul
 from grpo_env.models.attention import Attention, given_attention
 from grpo_env.models.loading import Model
-from grpo_env.models.samplers.torch import matmul
 
 FAMILIES = ("llama", "mistral", "qwen2", "qwen3")
 KERNEL: matmul.Kernel = "onednn"  # it copies the weights anyway, so joining them takes no more memory

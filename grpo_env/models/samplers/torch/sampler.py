@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
+from grpo_env.models import matmul
 from grpo_env.models.architecture import examine
 from grpo_env.models.loading import Model, ModelSource, autocast
 from grpo_env.models.memory import explain_out_of_memory
-from grpo_env.models.samplers.torch import fused, matmul, plain, shared
+from grpo_env.models.samplers.torch import fused, plain, shared
 from grpo_env.models.samplers.torch.cache import SHORTEST_SHARED
 from grpo_env.models.samplers.torch.store import Store
 from grpo_env.models.samplers.torch.tokens import Row, TokenSampler

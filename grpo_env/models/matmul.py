@@ -1,7 +1,8 @@
-"""Faster matrix products for sampling in fp32 on a CPU.
+"""Faster matrix products for linear layers in fp32 on a CPU.
 
-torch's default kernel is slow for the few rows of a decoding step. Which one is best depends on the processor, so it
-is measured once and cached. Kernels round differently, so a run records its choice and a resume repeats it.
+torch's default kernel is slow for the few rows of a decoding step, and on AMD's processors for any number of rows.
+Which one is best is measured once and cached. Kernels round differently, so a run records its choice and a resume
+repeats it.
 """
 
 import contextlib
@@ -10,7 +11,7 @@ import json
 import platform
 import time
 from collections.abc import Callable, Iterator
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -26,11 +27,37 @@ TYPICAL_ROWS = 16
 LEAST_GAIN = 1.05
 
 
+def _onednn(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`rows @ weight.T + bias`. It reads a transposed `weight` in place, and copies transposed `rows`."""
+    output: Tensor = torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+    return output
+
+
+class _OnednnLinear(torch.autograd.Function):
+    """A linear layer whose product, and the two of its gradient, all run on oneDNN."""
+
+    @staticmethod
+    def forward(context: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.save_for_backward(rows, weight)
+        return _onednn(rows, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, *outer: Tensor) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
+        rows, weight = context.saved_tensors
+        needs_rows, needs_weight, needs_bias = context.needs_input_grad
+        gradient = outer[0].flatten(0, -2).contiguous()
+        return (
+            _onednn(gradient, weight.T).view_as(rows) if needs_rows else None,
+            _onednn(gradient.T, rows.flatten(0, -2).contiguous().T) if needs_weight else None,
+            gradient.sum(0) if needs_bias else None,
+        )
+
+
 def product(kernel: Kernel, weight: Tensor, bias: Tensor | None) -> Product:
     """A product for weights that will not change while it is used, so they may be repacked."""
     if kernel == "onednn":
         packed = torch.ops.mkldnn._reorder_linear_weight(weight.detach(), TYPICAL_ROWS)
-        return lambda rows: torch.ops.mkldnn._linear_pointwise(rows, packed, bias, "none", [], "")
+        return lambda rows: _onednn(rows, packed, bias)
     if kernel == "default":
         return lambda rows: functional.linear(rows, weight, bias)
 
@@ -53,15 +80,30 @@ def replaced(layer: nn.Module, forward: Callable[..., Tensor]) -> Iterator[None]
 
 @contextlib.contextmanager
 def decoding(model: nn.Module, kernel: Kernel) -> Iterator[None]:
-    """Run the model's linear layers on `kernel` inside the block.
-
-    The update keeps torch's default, which is as fast for its hundreds of rows.
-    """
+    """Run the model's linear layers on `kernel` inside the block, in which the weights must not change."""
     with contextlib.ExitStack() as stack:
-        for layer in model.modules() if kernel != "default" else ():
-            if type(layer) is nn.Linear and "forward" not in vars(layer):
-                stack.enter_context(replaced(layer, product(kernel, layer.weight, layer.bias)))
+        for layer in _linear_layers(model) if kernel != "default" else ():
+            stack.enter_context(replaced(layer, product(kernel, layer.weight, layer.bias)))
         yield
+
+
+@contextlib.contextmanager
+def training(model: nn.Module, kernel: Kernel) -> Iterator[None]:
+    """The same with gradients. For the update's hundreds of rows, only oneDNN's kernel gains on the default."""
+
+    def forward(layer: nn.Linear, rows: Tensor) -> Tensor:
+        linear = _OnednnLinear.apply if rows.numel() else functional.linear  # an expert may be given no rows
+        output: Tensor = linear(rows, layer.weight, layer.bias)
+        return output
+
+    with contextlib.ExitStack() as stack:
+        for layer in _linear_layers(model) if kernel == "onednn" else ():
+            stack.enter_context(replaced(layer, functools.partial(forward, layer)))
+        yield
+
+
+def _linear_layers(model: nn.Module) -> list[nn.Linear]:
+    return [layer for layer in model.modules() if type(layer) is nn.Linear and "forward" not in vars(layer)]
 
 
 def choose(setting: Kernel | Literal["auto"], device: torch.device, dtype: torch.dtype) -> Kernel:
