@@ -20,6 +20,7 @@ import torch
 import workloads
 
 from grpo_env import GRPOConfig
+from grpo_env.models import matmul
 from grpo_env.models.architecture import Architecture
 from grpo_env.models.loading import ModelSource, choose_device
 from grpo_env.models.memory import keep_freed_memory
@@ -131,7 +132,8 @@ def best_of(repeats: int, work: Callable[[], object]) -> float:
 def compare_with_limits(step: Step, base: dict[str, float]) -> None:
     square, parameters = torch.ones(2048, 2048, device=step.model.device), list(step.model.parameters())
     size = sum(parameter.numel() for parameter in parameters)
-    rate = 2 * 2048**3 / best_of(20, lambda: square @ square)
+    product = matmul.product(step.learner.updater.kernel, square, None)
+    rate = 2 * 2048**3 / best_of(20, lambda: product(square))
     bandwidth = 4 * size / best_of(20, lambda: [parameter.detach().sum() for parameter in parameters])
     floors = {
         "sampling": sum(max(4 * size / bandwidth, 2 * size * count / rate) for count in step.passes),
