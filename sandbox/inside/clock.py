@@ -30,7 +30,7 @@ class Descendants:
     def look(self) -> tuple[float, bool]:
         """Their CPU seconds so far, and whether any of them wants a core."""
         stats = {
-            int(name): fields for name in _listed("/proc") if name.isdigit() and (fields := _stat(f"/proc/{name}"))
+            int(name): fields for name in _listed("/proc") if name.isdigit() and (fields := read_stat(f"/proc/{name}"))
         }
         family = [os.getpid()]
         for parent in family:
@@ -41,7 +41,7 @@ class Descendants:
         for pid in self.processes:
             self._own_ticks[pid] = sum(map(int, stats[pid][11:13]))  # utime and stime
             with_children += sum(map(int, stats[pid][11:15]))  # those, and cutime and cstime
-            threads = (_stat(f"/proc/{pid}/task/{name}") for name in _listed(f"/proc/{pid}/task"))
+            threads = (read_stat(f"/proc/{pid}/task/{name}") for name in _listed(f"/proc/{pid}/task"))
             is_busy = is_busy or any(fields[:1] == [b"R"] for fields in threads)
         return max(with_children, sum(self._own_ticks.values())) / _TICKS_A_SECOND, is_busy
 
@@ -52,7 +52,8 @@ def _listed(folder: str) -> list[str]:
     return []
 
 
-def _stat(folder: str) -> list[bytes]:
+def read_stat(folder: str) -> list[bytes]:
+    """The fields of a process or thread in /proc, from its state on. There are none if it has ended."""
     with contextlib.suppress(OSError), open(f"{folder}/stat", "rb") as file:
         return file.read().rpartition(b")")[2].split()
     return []

@@ -182,6 +182,22 @@ BEHAVIOURS = {
         "time.sleep(0.5); print('ok')",
         1,
     ),
+    "forks that share their memory, and soon end": (
+        f"import os, time\ndata = {MEGABYTE} * 80\nfor _ in range(100):\n    for _ in range(6):\n"
+        "        if not os.fork():\n            time.sleep(0.002); os._exit(0)\n"
+        "    for _ in range(6):\n        os.wait()\nprint('ok')",
+        1,
+    ),
+    "commands that borrow its memory to start": (
+        f"import os, subprocess\ndata = {MEGABYTE} * 80\nos.environ['PATH'] = '/none:' * 300 + '/usr/bin'\n"
+        "for _ in range(500):\n    subprocess.run('true')\nprint('ok')",
+        1,
+    ),
+    "idle forks that each keep memory": (
+        f"import os, time\nfor _ in range(4):\n    data = {MEGABYTE} * 70\n    if not os.fork():\n"
+        "        time.sleep(3); os._exit(0)\n    del data\ntime.sleep(3); print('ok')",
+        0,
+    ),
     "forks that each fill their memory": (
         f"import os, time\nfor _ in range(4):\n    if not os.fork():\n"
         f"        data = {MEGABYTE} * 70; time.sleep(3); os._exit(0)\n"
