@@ -15,6 +15,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from grpo_env.sandbox.inside import seccomp
+from grpo_env.sandbox.inside.memory import hold_more_than
 from grpo_env.sandbox.jobs import SandboxError, SandboxMissing
 from grpo_env.sandbox.local_backends import Bubblewrap, system_mounts, unprivileged
 from grpo_env.sandbox.workspaces import files
@@ -197,13 +198,5 @@ def _hold_to_limits(watched: Mapping[LocalConnection, tuple[Path, WorkspaceLimit
             space = os.statvfs(root)
             if space.f_files - space.f_ffree > MOST_FILES:
                 connection.close(over_limit=f"it made more than {MOST_FILES:,} files")
-            elif sum(map(_private_bytes, root.glob("proc/[0-9]*/statm"))) > limits.memory_mb << 20:
+            elif hold_more_than(limits.memory_mb << 10, [str(process) for process in root.glob("proc/[0-9]*")]):
                 connection.end_processes()
-
-
-def _private_bytes(statm: Path) -> int:
-    try:
-        _, resident, shared, *_ = map(int, statm.read_text().split())
-    except (OSError, ValueError):  # it has just ended
-        return 0
-    return (resident - shared) * os.sysconf("SC_PAGE_SIZE")

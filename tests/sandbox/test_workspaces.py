@@ -102,6 +102,15 @@ def test_memory_is_limited_for_all_processes_together(workspace):
     assert workspace.run("echo well").stdout == "well\n"
 
 
+def test_memory_that_forks_share_is_counted_once(workspace):
+    program = (
+        "import os, time\nx = b'x' * (90 << 20)\nos.fork(); os.fork()\ntime.sleep(4); os.write(1, b'held ')\n"
+        "time.sleep(1)"
+    )
+    workspace.write("forks.py", program)
+    assert workspace.run("python3 forks.py").stdout.count("held") == 4
+
+
 def test_processes_are_limited(workspace):
     program = "import os, time\nfor n in range(500):\n    os.fork() or time.sleep(99)\n    print(n, flush=True)"
     workspace.write("forks.py", program)
