@@ -5,14 +5,19 @@ import re
 import shlex
 from collections import Counter
 
-from grpo_env.cli import parse
 from grpo_env.plugins.calculator import calculator
+from grpo_env.training.recipe import DEFAULT_MODEL
 from tests.endpoints import endpoint
 
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MODELS = (  # a tiny one stands in for each
+    DEFAULT_MODEL,
+    "HuggingFaceTB/SmolLM2-135M",
+    "Qwen/Qwen2.5-1.5B-Instruct",
+    "Qwen/Qwen2.5-3B",
+    "Qwen/Qwen2.5-7B-Instruct",
+)
 NEED_A_SANDBOX = ("sandbox", "code", "environments", "terminal", "trainers", "readme")
-NOT_RUN = ("scaling", "aha")  # these need GPUs, or a real model for minutes
 ENDPOINT = "http://127.0.0.1:8000/v1"  # a server of the tests' own takes its place
 
 
@@ -21,12 +26,12 @@ def commands(text):
         words = shlex.split(line, comments=True)
         if words[:1] == ["grpo-env"]:
             yield words[1:]
-        elif "train.py" in words:
-            yield ["train", *words[words.index("train.py") + 1 :]]
 
 
 def shortened(command, page):
     """The tutorial runs word for word. Elsewhere, two steps show as much as fifty."""
+    if command[:2] == ["train", "aha"]:
+        command = [*command, "--warm-start-steps", "2"]
     if command[0] == "train" and page.stem != "tutorial":
         return [*command, "--steps", "2", "--eval-tasks", "4", "--max-new-tokens", "8"]
     if command[0] == "eval" and not command[1].startswith("http"):  # the tiny model never ends a reply
@@ -52,12 +57,6 @@ def run_page(page, cli, write):
                 assert result.status == ("# exits 1" in text), printed
                 ran += 1
     return ran
-
-
-def parse_page(page):
-    """For a page that cannot be run here. Returns how many commands have flags that exist."""
-    shell = (text for language, _, text in BLOCK.findall(page.read_text()) if language == "sh")
-    return len([parse(command) for text in shell for command in commands(text)])
 
 
 def model_or_judge():

@@ -7,10 +7,10 @@ import sys
 
 import pytest
 
-from grpo_env import Task
+from grpo_env import Run, Task
 from grpo_env.plugins.math.verifier import Math
-from grpo_env.training.recipe import DEFAULT_MODEL
-from tests.manual import BLOCK, NEED_A_SANDBOX, NOT_RUN, commands, parse_page, run_page
+from tests import gpu_guide
+from tests.manual import BLOCK, MODELS, NEED_A_SANDBOX, commands, run_page
 from tests.needs import ROOT, backend_or_skip
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -18,20 +18,22 @@ WITH_EXAMPLES = [page for page in PAGES if re.search(r"(?m)^```(python|sh)", pag
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "page", [page for page in WITH_EXAMPLES if page.stem not in NOT_RUN], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", [page for page in WITH_EXAMPLES if page != gpu_guide.PAGE], ids=lambda page: page.name)
 def test_the_examples_run(page, cli, write, model, tmp_path):
     if page.stem.lower() in NEED_A_SANDBOX:
         backend_or_skip("auto")
-    shutil.copytree(model, tmp_path / DEFAULT_MODEL)
+    for name in MODELS:
+        shutil.copytree(model, tmp_path / name)
     assert run_page(page, cli, write)
     assert page.name != "tutorial.md" or (tmp_path / "run" / "report.html").exists()
 
 
-@pytest.mark.parametrize("name", NOT_RUN)
-def test_commands_that_cannot_run_here_have_flags_that_exist(name):
-    assert parse_page(ROOT / "docs" / f"{name}.md") > 3
+@pytest.mark.slow
+def test_the_gpu_guides_commands_run_on_a_cpu(tmp_path):
+    there = gpu_guide.furnish(tmp_path)
+    for command in gpu_guide.commands(needing="nothing"):
+        subprocess.run(command, check=True, timeout=400, **there)
+    assert [Run(tmp_path / "runs" / name).load_metrics()[-1]["step"] for name in ("gsm8k", "gsm8k-again")] == [4, 4]
 
 
 @pytest.mark.parametrize(("name", "most_lines"), [("tools", 15), ("training", 10)])

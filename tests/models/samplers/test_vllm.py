@@ -1,13 +1,14 @@
 """Training through real vLLM, on a model with tied embeddings."""
 
+import contextlib
 import importlib.util
 import os
 import signal
-import socket
 import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
@@ -17,7 +18,7 @@ from grpo_env.models.samplers.vllm.server import VllmServer
 from grpo_env.models.weights import Weights
 from grpo_env.rewards import reporting
 from grpo_env.training.update.checkpoints import read_progress
-from tests import families, tiny
+from tests import families, gpu_guide, tiny
 from tests.needs import eventually, need
 
 TOKEN = "a-token-for-these-tests"
@@ -41,24 +42,8 @@ def model(tmp_path_factory):
     return tiny.save(tmp_path_factory.mktemp("model"), vocab_size=len(tiny.tokenizer()), max_position_embeddings=1024)
 
 
-@pytest.fixture(scope="module")
-def server(model):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [
-        sys.executable,
-        "-m",
-        "grpo_env",
-        "serve",
-        model,
-        "--port",
-        str(port),
-        "--",
-        "--dtype",
-        "float32",
-        "--enforce-eager",
-    ]
-
+@contextlib.contextmanager
+def serving(command, port, env=os.environ, cwd=None):
     def is_up():
         assert process.poll() is None
         try:
@@ -66,14 +51,22 @@ def server(model):
         except httpx.TransportError:
             return False
 
-    environment = os.environ | {"GRPO_ENV_SERVER_TOKEN": TOKEN}
-    with subprocess.Popen(command, env=environment, start_new_session=True) as process:
+    environment = env | {"GRPO_ENV_SERVER_TOKEN": TOKEN}
+    with subprocess.Popen(command, env=environment, cwd=cwd, start_new_session=True) as process:
         process.url = f"http://127.0.0.1:{port}"
         try:
             eventually(is_up, seconds=400)
             yield process
         finally:
             os.killpg(process.pid, signal.SIGKILL)
+
+
+@pytest.fixture(scope="module")
+def server(model):
+    port = gpu_guide.free_port()
+    command = [sys.executable, "-m", "grpo_env", "serve", model, "--port", str(port)]
+    with serving([*command, "--", "--dtype", "float32", "--enforce-eager"], port) as process:
+        yield process
 
 
 def assert_in_step(run):
@@ -94,6 +87,21 @@ def test_the_engine_in_the_trainers_process_follows_each_update(model, tmp_path,
     )
     assert done.stdout == f"{tmp_path / 'run'}\n"
     assert_in_step(Run(tmp_path / "run"))
+
+
+def test_the_gpu_guides_two_nodes_train_through_its_server(tmp_path):
+    there, port = gpu_guide.furnish(tmp_path), gpu_guide.free_port()
+    addresses = {
+        "10.0.0.1:29400": f"127.0.0.1:{gpu_guide.free_port()}",
+        "10.0.0.9:8000": f"127.0.0.1:{port}",
+        "--host 10.0.0.9": f"--host 127.0.0.1 --port {port}",
+        "--tensor-parallel-size 2": "--dtype float32 --enforce-eager",
+    }
+    serve, train = gpu_guide.commands(needing="a server", addresses=addresses)
+    with serving(serve, port, **there), ThreadPoolExecutor() as nodes:
+        list(nodes.map(lambda _: subprocess.run(train, check=True, timeout=400, **there), range(2)))
+    steps = Run(tmp_path / "shared" / "run").load_metrics()[1:]
+    assert [step["staleness/max"] for step in steps] == [0, 1]
 
 
 def test_one_engine_measures_every_checkpoint_and_another_starts_after_it(model, tmp_path):

@@ -12,6 +12,8 @@ from pathlib import Path
 import psutil
 import pytest
 
+from grpo_env import Run
+from tests import gpu_guide
 from tests.needs import backend_or_skip, eventually, need
 
 pytestmark = pytest.mark.slow
@@ -105,6 +107,15 @@ with grpo_env.make(rows, lambda completion, task: len(task["tests"]), executor="
 """
     done = subprocess.run([sys.executable, "-c", program], env=cluster[0], capture_output=True, text=True, timeout=200)
     assert (done.stdout, "lost" in done.stderr) == ("{99999.0}\n", False), done.stderr
+
+
+def test_the_gpu_guide_trains_on_it(cluster, tmp_path, any_backend):
+    there = gpu_guide.furnish(tmp_path)
+    there["env"] |= cluster[0]
+    [command] = gpu_guide.commands(needing="ray", addresses={"10.0.0.1:6379": cluster[0]["RAY_ADDRESS"]})
+    subprocess.run(command, check=True, timeout=400, **there)
+    [run] = (tmp_path / "runs").iterdir()
+    assert {row["status"] for row in Run(run).load_rollouts("train")} == {"scored"}
 
 
 def test_workspaces_spread_over_the_nodes_and_a_lost_one_makes_its_episodes_errors(cluster):
