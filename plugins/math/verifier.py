@@ -11,6 +11,7 @@ from grpo_env.plugins.math.compare.scalars import Precision
 from grpo_env.plugins.math.context.matching import QUESTION_CHARACTERS, matching_reading, same_option
 from grpo_env.plugins.math.context.options import options_of
 from grpo_env.plugins.math.context.symbols import with_variables
+from grpo_env.plugins.math.context.temperatures import with_signs
 from grpo_env.plugins.math.extract.extraction import Form, Found, NoAnswer, find_answer
 from grpo_env.plugins.math.form.question import objection
 from grpo_env.plugins.math.gold import Gold, gold_of
@@ -80,7 +81,7 @@ class Math:
             if len(completion) > LONGEST_COMPLETION:
                 return Verdict(0, f"the completion is longer than {LONGEST_COMPLETION:,} characters")
             try:
-                found = find_answer(after_thinking(completion), self.form)
+                found = find_answer(with_signs(after_thinking(completion), task), self.form)
             except NoAnswer as error:
                 where = " outside the thinking" if find_thinking(completion) else ""
                 return Verdict(0, f"{error}{where}", feedback=f"No answer could be taken from that: {error}.")
@@ -92,7 +93,7 @@ class Math:
         try:
             question = task.text[-QUESTION_CHARACTERS:]
             answer = read(with_variables(found.text, question))
-            if (spelled := with_variables(gold.text, question)) != gold.text:
+            if (spelled := with_variables(with_signs(gold.text, task), question)) != gold.text:
                 gold = Gold(gold.text, tuple(read_gold(spelled)))
             precision = Precision(self.digits, self.gold_digits, self.tolerance, self.rounded_gold)
             is_the_option = same_option(gold.readings, answer, options_of(task), precision)

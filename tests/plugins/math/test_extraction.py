@@ -1,5 +1,7 @@
 import pytest
 
+from grpo_env import Task
+from grpo_env.plugins.math.verifier import Math
 from tests.plugins.math.test_math import judge, table
 
 
@@ -182,3 +184,39 @@ def test_a_number_in_cut_off_working_is_no_answer(reply):
 )
 def test_a_number_in_the_reason_for_an_answer_is_not_the_answer(reply):
     assert (judge("12", reply).score, judge("4", reply).score) == (1, 0)
+
+
+def judge_for(question, gold, reply):
+    return Math()(reply, Task(prompt=question, answer=gold)).score
+
+
+@pytest.mark.parametrize(
+    ("reply", "size"),
+    [
+        ("It is 4 degrees below zero.", "4"),
+        ("The answer is 12.5°F below 0.", "12.5"),
+        ("By midnight it is four degrees Celsius below zero.", "4"),
+        ("It is twenty-five degrees below zero.", "25"),
+        ("\\boxed{4} degrees below zero", "4"),
+        ("\\boxed{4 \\text{ degrees below zero}}", "4"),
+        ("It falls to $4^\\circ C$ below zero.", "4"),
+    ],
+)
+def test_a_temperature_below_zero_is_negative_unless_the_question_asks_how_far_below(reply, size):
+    assert [judge_for("How cold is it?", gold, reply) for gold in (f"-{size}", size)] == [1, 0]
+    assert [judge_for("How many degrees below zero is it?", gold, reply) for gold in (f"-{size}", size)] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("question", "gold", "reply"),
+    [
+        ("How cold is it?", "4 degrees below zero", "-4"),
+        ("How cold is it?", "4 degrees below zero", "It is 4 degrees below zero."),
+        ("How cold is it?", "-4", "It is minus 4 degrees below zero."),
+        ("It is 9 degrees below zero. How many degrees must it rise to reach 3?", "12", "It must rise 12 degrees."),
+        ("Count the negative readings.", "3", "There are 3 below zero."),
+        ("How cold is it?\n(A) 4 degrees above zero\n(B) 4 degrees below zero", "B", "(B) 4 degrees below zero"),
+    ],
+)
+def test_other_mentions_of_below_zero_keep_their_meaning(question, gold, reply):
+    assert judge_for(question, gold, reply) == 1
