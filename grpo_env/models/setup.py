@@ -8,7 +8,7 @@ from typing import Any
 from grpo_env.environments.environment import Environment, with_benchmarks
 from grpo_env.models import matmul
 from grpo_env.models.loading import Model, ModelSource, choose_device, choose_dtype
-from grpo_env.models.memory import explain_out_of_memory, keep_freed_memory
+from grpo_env.models.memory import explain_out_of_memory, keep_few_kernels, keep_freed_memory
 from grpo_env.models.samplers.choice import choose_sampler, start_sampler
 from grpo_env.models.samplers.interface import PolicySampler
 from grpo_env.models.settings import ModelSettings
@@ -34,6 +34,8 @@ class ModelSetup:
             self.codec(each).check_lengths([*each.tasks, *each.held_out]) for each in with_benchmarks(env)
         )
         self.device = choose_device(settings)
+        if self.device.type == "cpu":
+            keep_few_kernels()  # before `matmul.choose` tries them
         self.dtype = choose_dtype(settings, self.device)
         sampler, self._why_that_sampler = choose_sampler(settings.sampler, self.device)
         self.settings = settings.replace(
