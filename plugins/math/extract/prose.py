@@ -39,7 +39,9 @@ _SENTENCE_END = re.compile(
 )
 _WORD_NUMBER = re.compile(rf"(?i)\b(?:is|are|be)\s+\**({'|'.join(SMALL_NUMBERS)})\b(?!-| (?:of|{'|'.join(SCALES)})\b)")
 _NEW_CLAUSE = re.compile(
-    r"(?i)\b(?:so|therefore|thus|hence|but|which (?:gives|means|makes|leaves)|and (?:he|she|they|we|it|then))\b"
+    r"(?i)\b(?:so|therefore|thus|hence|but|(?:which|(?<=, )th(?:at|is)) (?:gives|means|makes|leaves)"
+    r"|and (?:he|she|they|we|it|then))\b"
+    r"|\band,? (?:since|because|given that|as (?=each|every|there))[^,;]{1,100}, "  # a reason, and then its conclusion
 )
 _COPULA = re.compile(
     r"(?i)(?:\b(?:is|are|was|were|be|equals?|get|gives(?: us)?|it's|of(?<=total of)|to(?<=equal to))|[=≈:])"
@@ -66,7 +68,7 @@ _REASON = re.compile(  # one that runs to the end of its sentence, and offers no
     r"|\((?=[^()]*\b(?:each|per|apiece)\b))"
     r"(?!.*(?:[;:]|, |\) ?\w|\b(?:or|maybe|perhaps|actually|we (?:get|have|find|obtain))\b))"
 )
-_REMARK = re.compile(r"(?i)\W*(?:note|check|verif\w+|to (?:check|verify)|p\.?s)\b")
+_REMARK = re.compile(r"(?i)\W*(?:note|check|verif\w+|to (?:check|verify)|p\.?s|th(?:is|at)(?: is|'s) because)\b")
 _TENTATIVE = re.compile(r"(?i)\b(?:(?:could|might|may)(?: also)? be|maybe|perhaps|possibly)\b|^or\b")
 _UNIT = re.compile(
     r" ?([a-zA-Z]+/[a-zA-Z]+)\b(?![/^²³])| ?([a-zA-Zμ][a-zA-ZΩ]+|[ΩÅ]|(?<= )[JKNVW])(?![\w/^²³]| per\b| an?\b)| ?%"

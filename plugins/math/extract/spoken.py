@@ -47,6 +47,11 @@ _REWRITES: list[tuple[tuple[str, ...], re.Pattern[str], str | Callable[[re.Match
         (("root of",), r"\b(?:the )?square root of (\d+(?:\.\d+)?)", r"sqrt(\1)"),
         (tuple(_SIGNS), rf"(?<=\d) ({'|'.join(_SIGNS)}) (?=\d)", lambda found: f" {_SIGNS[found[1].lower()]} "),
         (("negative", "minus"), rf"\b(?:negative|(?<=is )minus) ({_COUNT})", lambda found: f"-{_count(found[1])}"),
+        (
+            ("since", "because"),  # so that the figure in a reason is not the only one in its sentence
+            rf"\b(?!one\b)({'|'.join(SMALL_NUMBERS)})(?=(?: [a-z]+)?,? (?:since|because)\b)",
+            lambda found: str(_count(found[1])),
+        ),
         (("out of",), r"(\b(?:answer|probability|chance|fraction)\b[^.\d\n]{1,80}\d+) out of (?=\d)", r"\1/"),
         (("ratio", "odds"), r"(\b(?:ratio|odds)\b[^.\n]{0,80}?\b(?:is|are) \d+) to (?=\d)", r"\1:"),
         (
