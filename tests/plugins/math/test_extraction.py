@@ -172,6 +172,10 @@ def test_a_number_in_cut_off_working_is_no_answer(reply):
     [
         "They have 12 legs because each cat has 4.",
         "12, since each has 4.",
+        "They have twelve legs, since each has 4.",
+        "They have 12 legs. This is because each has 4.",
+        "There are 4 stools, and since each has 3 legs, they have 12 legs.",
+        "There are 4 stools with 3 legs each, that makes 12.",
         "They have 12 legs (4 each).",
         "She pays $12 ($4 per ticket).",
         "There are 12 wheels, as each car has 4.",
@@ -197,6 +201,9 @@ def judge_for(question, gold, reply):
         ("The answer is 12.5°F below 0.", "12.5"),
         ("By midnight it is four degrees Celsius below zero.", "4"),
         ("It is twenty-five degrees below zero.", "25"),
+        ("It's 4 below zero.", "4"),
+        ("It is four below zero.", "4"),
+        ("It is 4 degrees Celsius below freezing.", "4"),
         ("\\boxed{4} degrees below zero", "4"),
         ("\\boxed{4 \\text{ degrees below zero}}", "4"),
         ("It falls to $4^\\circ C$ below zero.", "4"),
@@ -205,6 +212,11 @@ def judge_for(question, gold, reply):
 def test_a_temperature_below_zero_is_negative_unless_the_question_asks_how_far_below(reply, size):
     assert [judge_for("How cold is it?", gold, reply) for gold in (f"-{size}", size)] == [1, 0]
     assert [judge_for("How many degrees below zero is it?", gold, reply) for gold in (f"-{size}", size)] == [0, 1]
+
+
+def test_a_temperature_above_zero_is_not_that_far_below_it():
+    assert judge_for("How many degrees below zero is it?", "4", "It is 4 degrees above zero.") == 0
+    assert judge_for("How warm is it?", "4", "It is 4 degrees above zero.") == 1
 
 
 @pytest.mark.parametrize(
