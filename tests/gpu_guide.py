@@ -4,10 +4,9 @@ import json
 import os
 import re
 import shlex
-import socket
 import sys
 
-from tests import tiny
+from tests import loopback, tiny
 from tests.manual import BLOCK, MODELS
 from tests.needs import ROOT
 
@@ -20,7 +19,6 @@ SMALLER = {
     "10.0.0.9": "127.0.0.1",
 }
 SHORT = "--steps 2 --checkpoint-every 1 --prompts-per-step 2 --group-size 2 --max-new-tokens 8 --eval-tasks 4"
-ENVIRONMENT = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0", "PYTHONPATH": str(ROOT)}
 GSM8K_CARD = """---
 configs:
 - config_name: main
@@ -32,7 +30,7 @@ configs:
 def commands(needing, addresses=()):
     """Those that need "a server", "ray" or "nothing". `addresses` maps the guide's to those of the test's own."""
     for _, _, text in BLOCK.findall(PAGE.read_text()):
-        if needing != ("a server" if "grpo-env serve" in text else "ray" if "RAY_ADDRESS" in text else "nothing"):
+        if needing != _needed_by(text):
             continue
         for old, new in (dict(addresses) | SMALLER).items():
             text = text.replace(old, new)
@@ -42,12 +40,16 @@ def commands(needing, addresses=()):
                 yield _as_arguments(line)
 
 
+def _needed_by(block):
+    if "grpo-env serve" in block:
+        return "a server"
+    return "ray" if "RAY_ADDRESS" in block else "nothing"
+
+
 def _as_arguments(line):
     if re.search(r"(grpo-env train|train\.py) (?!--resume)", line):
         line += f" {SHORT}"
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--local-addr=127.0.0.1"]
-    if "--rdzv-endpoint" not in line:
-        torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
+    torchrun = loopback.TORCHRUN if "--rdzv-endpoint" in line else loopback.TORCHRUN + loopback.ANY_RENDEZVOUS
     programs = {"grpo-env": [sys.executable, "-m", "grpo_env"], "torchrun": torchrun, "train.py": [ROOT / "train.py"]}
     return ["env", *(str(each) for word in shlex.split(line) for each in programs.get(word, [word]))]
 
@@ -61,9 +63,5 @@ def furnish(folder):
     for split, numbers in {"train": range(10, 40), "test": range(50, 60)}.items():
         rows = [{"question": f"How many legs have {n} hens?", "answer": f"Two each.\n#### {2 * n}"} for n in numbers]
         (gsm8k / f"{split}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    return {"cwd": folder, "env": os.environ | ENVIRONMENT | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(folder / "hub")}}
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(folder / "hub")}
+    return {"cwd": folder, "env": os.environ | loopback.VARIABLES | offline}

@@ -18,7 +18,7 @@ from grpo_env.models.samplers.vllm.server import VllmServer
 from grpo_env.models.weights import Weights
 from grpo_env.rewards import reporting
 from grpo_env.training.update.checkpoints import read_progress
-from tests import families, gpu_guide, tiny
+from tests import families, gpu_guide, loopback, tiny
 from tests.needs import eventually, need
 
 TOKEN = "a-token-for-these-tests"
@@ -63,7 +63,7 @@ def serving(command, port, env=os.environ, cwd=None):
 
 @pytest.fixture(scope="module")
 def server(model):
-    port = gpu_guide.free_port()
+    port = loopback.free_port()
     command = [sys.executable, "-m", "grpo_env", "serve", model, "--port", str(port)]
     with serving([*command, "--", "--dtype", "float32", "--enforce-eager"], port) as process:
         yield process
@@ -90,9 +90,9 @@ def test_the_engine_in_the_trainers_process_follows_each_update(model, tmp_path,
 
 
 def test_the_gpu_guides_two_nodes_train_through_its_server(tmp_path):
-    there, port = gpu_guide.furnish(tmp_path), gpu_guide.free_port()
+    there, port = gpu_guide.furnish(tmp_path), loopback.free_port()
     addresses = {
-        "10.0.0.1:29400": f"127.0.0.1:{gpu_guide.free_port()}",
+        "10.0.0.1:29400": f"127.0.0.1:{loopback.free_port()}",
         "10.0.0.9:8000": f"127.0.0.1:{port}",
         "--host 10.0.0.9": f"--host 127.0.0.1 --port {port}",
         "--tensor-parallel-size 2": "--dtype float32 --enforce-eager",

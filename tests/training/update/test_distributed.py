@@ -1,7 +1,6 @@
 import os
 import shutil
 import subprocess
-import sys
 
 import pytest
 import torch
@@ -10,7 +9,7 @@ from safetensors.torch import load_file
 
 from grpo_env import InputError, Run
 from grpo_env.models.world import World, joined
-from tests import families, tiny
+from tests import families, loopback, tiny
 from tests.needs import ROOT
 from tests.training.update.ranks import CASES, custom_gradient, gradients
 
@@ -18,12 +17,8 @@ pytestmark = pytest.mark.slow
 
 
 def torchrun(*arguments):
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
-    launcher += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    loopback = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0", "PYTHONPATH": str(ROOT)}
-    done = subprocess.run(
-        [*launcher, *map(str, arguments)], env=os.environ | loopback, capture_output=True, text=True, timeout=400
-    )
+    command = [*loopback.TORCHRUN, *loopback.ANY_RENDEZVOUS, "--nproc-per-node=2", *map(str, arguments)]
+    done = subprocess.run(command, env=os.environ | loopback.VARIABLES, capture_output=True, text=True, timeout=400)
     assert done.returncode == 0, done.stderr[-6000:]
     return done.stdout
 
